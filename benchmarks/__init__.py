@@ -1,0 +1,1 @@
+"""Times starfeed and its peers on one workload. Run it with `make bench`."""

@@ -1,0 +1,23 @@
+"""What a peer shares with `starfeed run`: its settings, and the log lines that it is timed by."""
+
+import gc
+import json
+import os
+import sys
+from datetime import UTC, datetime
+
+DATABASE_URL = os.environ["STARFEED_DATABASE_URL"]
+AMQP_URL = os.environ["STARFEED_AMQP_URL"]
+BATCH_SIZE = int(os.environ["STARFEED_BATCH_SIZE"])
+# The next batch arrives while this one is written.
+PREFETCH = 2 * BATCH_SIZE
+
+
+def collect_garbage_rarely() -> None:
+    """A batch keeps many small objects alive, which the default threshold scans over and over."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
+def log(event: str) -> None:
+    print(json.dumps({"event": event, "timestamp": datetime.now(UTC).isoformat()}), file=sys.stderr)
