@@ -1,0 +1,34 @@
+# Each target does its own set-up, and needs only Python 3.11+.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/.sandbox
+	$(BIN)/starfeed demo $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv-bench/.bench
+	.venv-bench/bin/python -m benchmarks $(ARGS)
+
+# A stamp is named after the extra that it installs.
+.venv/.sandbox .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[$*]'
+	@touch $@
+
+# The tools that starfeed is compared with have pins of their own.
+.venv-bench/.bench: pyproject.toml benchmarks/constraints.txt | .venv-bench/bin/pip
+	.venv-bench/bin/pip install --quiet -c benchmarks/constraints.txt -e '.[bench]'
+	@touch $@
+
+$(BIN)/pip .venv-bench/bin/pip: %/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("starfeed needs Python 3.11+; name one with: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $*
