@@ -1,0 +1,1 @@
+"""XML messages on RabbitMQ become a Kimball star schema in PostgreSQL."""

@@ -1,0 +1,1 @@
+"""Bytes and rows to typed records. No I/O."""

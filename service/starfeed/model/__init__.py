@@ -1,0 +1,1 @@
+"""The model file, the star that it describes, and records."""

@@ -1,0 +1,107 @@
+"""An XML message to the records of every table that reads it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Self
+
+from starfeed.errors import RejectionError
+from starfeed.messages.build import Builder
+from starfeed.messages.document import Element, Parser, local_name
+from starfeed.messages.walk import Faults, Raw, Walk, descend, outermost
+from starfeed.model.file import QueueSpec
+from starfeed.model.records import Reading, Record
+from starfeed.model.star import Fact, Star
+from starfeed.settings import Settings
+
+_MAX_UNREAD_PATH = 200
+
+
+class TableReader:
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self.record = builder.table.record
+        self.lines = builder.table.lines if isinstance(builder.table, Fact) else None
+        self.walk = Walk(builder.paths())
+        self.line_walk = Walk((name, field.path) for name, field in builder.line_fields.items())
+
+
+class Reader:
+    def __init__(self, builders: Iterable[Builder], queue: QueueSpec, settings: Settings) -> None:
+        self.tables = [TableReader(builder) for builder in builders]
+        self.parser = Parser(queue.encoding, settings)
+        self._rejects_unread = queue.unread == "reject"
+
+    @classmethod
+    def of_queue(cls, star: Star, queue: str, settings: Settings) -> Self:
+        tables = star.fed_by(queue)
+        spec = star.queues[queue]
+        needs_time = spec.ordering == "event_time"
+        return cls([Builder(t, star.zone, settings, needs_time) for t in tables], spec, settings)
+
+    def read(self, body: bytes, now: datetime) -> Reading:
+        root = self.parser.parse(body)
+        return self.read_tree(root, now, {})
+
+    def read_tree(self, root: Element, now: datetime, above: dict[object, Raw]) -> Reading:
+        records: list[Record] = []
+        skipped, found = 0, False
+        seen = {root}
+        for table in self.tables:
+            builder = table.builder
+            first = len(records)
+            for element in outermost(root, table.record):
+                found = True
+                seen.add(element)
+                faults: Faults = []
+                raw = table.walk.read(element, faults, seen, above)
+                lines: Sequence[Raw] = ()
+                if table.lines:
+                    elements = descend(element, table.lines, seen)
+                    lines = [table.line_walk.read(line, faults, seen, above) for line in elements]
+                if builder.where and not _is_unclear(faults) and not builder.wants(raw):
+                    skipped += 1
+                else:
+                    records.append(builder.build(raw, lines, faults, now))
+            if len(records) - first > 1 and isinstance(builder.table, Fact):
+                _refuse_twins(builder.table, records[first:])
+        if not found:
+            wanted = " or ".join(dict.fromkeys(f"<{table.record.text}>" for table in self.tables))
+            raise RejectionError(
+                "no_record",
+                f"the message has no {wanted} element (its root is <{local_name(root)[:80]}>); "
+                "check its queue, and the model's record",
+            )
+        if seen.issuperset(root.iter()):
+            return Reading(records, skipped)
+        unread = list(_unread(root, local_name(root), seen))
+        if unread and self._rejects_unread:
+            raise RejectionError(
+                "unread",
+                f'the model doesn\'t read {unread[0]}, and unread = "reject"; add a column',
+            )
+        return Reading(records, skipped, unread)
+
+
+def _is_unclear(faults: Faults) -> bool:
+    return any(slot.startswith("\0where") for slot, _ in faults)
+
+
+def _refuse_twins(fact: Fact, records: Sequence[Record]) -> None:
+    first: dict[object, Record] = {}
+    for record in records:
+        twin = first.setdefault((record.member, record.time, record.sequence), record)
+        if twin is not record and twin.content() != record.content():
+            raise RejectionError(
+                "duplicate_key",
+                f"{fact.name} {record.member}: two different records have this key and time, "
+                f"so {', '.join(fact.key)} is not unique; add to the key",
+            )
+
+
+def _unread(element: Element, path: str, seen: set[Element]) -> Iterator[str]:
+    """The paths of the innermost elements that nothing read. An empty one says nothing."""
+    for child in element:
+        if len(child):
+            yield from _unread(child, f"{path}/{local_name(child)}"[:_MAX_UNREAD_PATH], seen)
+        elif child not in seen and ((child.text or "").strip() or child.keys()):
+            yield f"{path}/{local_name(child)}"[:_MAX_UNREAD_PATH]

@@ -1,0 +1,97 @@
+"""Text values to typed ones, by a pydantic validator made from the model's fields."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date, datetime, tzinfo
+from decimal import Decimal
+from typing import Any
+
+from pydantic_core import CoreSchema, SchemaValidator, ValidationError
+from pydantic_core import core_schema as schema
+
+from starfeed.messages.walk import Raw, quoted
+from starfeed.model.records import Values
+from starfeed.model.star import Field
+from starfeed.model.values import TypeName, as_text, read_value
+
+# The usual spelling of each type is read without a call into Python code.
+_USUAL: dict[TypeName, tuple[str, Callable[[str], Any]]] = {
+    "integer": (r"^-?[0-9]{1,9}$", int),
+    "bigint": (r"^-?[0-9]{1,18}$", int),
+    "numeric": (r"^-?[0-9]{1,30}(\.[0-9]{1,30})?$", Decimal),
+    "date": (r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$", date.fromisoformat),
+    "timestamptz": (r"^[0-9-]{10}[T ][0-9:]{8}(\.[0-9]+)?(Z|\+00:00)$", datetime.fromisoformat),
+}
+
+
+class FieldError(Exception):
+    def __init__(self, kind: str, slot: str, complaint: str) -> None:
+        self.kind, self.slot, self.complaint = kind, slot, complaint
+
+
+def _reader(field: Field, zone: tzinfo) -> Callable[[str], Any]:
+    codes = field.map or {}
+    # A value that is already translated stays, unless the map says what all others become.
+    known = (
+        {} if "*" in codes else {as_text(v).casefold(): v for v in codes.values() if v is not None}
+    )
+    known |= {code.casefold(): value for code, value in codes.items()}
+
+    def read(text: str) -> Any:
+        if field.map is not None:
+            if text in codes:
+                value = codes[text]
+            elif (code := text.casefold()) in known or "*" in codes:
+                value = known.get(code, codes.get("*"))
+            else:
+                raise ValueError('is not in the column\'s map; add it, or a "*" entry')
+            if value is None and field.required:
+                raise ValueError("is mapped to nothing, but the column is required")
+            return value
+        if "\0" in text:
+            raise ValueError("holds a NUL character, which PostgreSQL can't store")
+        if field.max_length and len(text) > field.max_length:
+            raise ValueError(f"is longer than the column's max_length, {field.max_length}")
+        return read_value(text, field.type, field.format, zone)
+
+    return read
+
+
+def _schema(field: Field, zone: tzinfo) -> CoreSchema:
+    call = schema.no_info_plain_validator_function
+    result: CoreSchema = schema.chain_schema([schema.str_schema(), call(_reader(field, zone))])
+    usual: CoreSchema | None = None
+    if field.type == "text":
+        usual = schema.str_schema(max_length=field.max_length)
+    elif field.type in _USUAL and not field.format:
+        pattern, convert = _USUAL[field.type]
+        usual = schema.chain_schema([schema.str_schema(pattern=pattern), call(convert)])
+    if usual and field.map is None:
+        result = schema.union_schema([usual, result], mode="left_to_right")
+    return result if field.required else schema.nullable_schema(result)
+
+
+class Validator:
+    def __init__(self, fields: Iterable[Field], zone: tzinfo) -> None:
+        self.fields: Mapping[str, Field] = {field.name: field for field in fields}
+        self._validate = SchemaValidator(
+            schema.typed_dict_schema(
+                {
+                    name: schema.typed_dict_field(_schema(field, zone), required=field.required)
+                    for name, field in self.fields.items()
+                }
+            )
+        ).validate_python
+
+    def typed(self, raw: Raw) -> Values:
+        try:
+            values: Values = self._validate(raw)
+        except ValidationError as failure:
+            errors = failure.errors()
+            slot = str(errors[0]["loc"][0])
+            if (text := raw.get(slot)) is None:
+                raise FieldError("missing_value", slot, "is missing or empty") from None
+            # The last complaint is the thorough reader's.
+            message = [error["msg"] for error in errors if error["loc"][0] == slot][-1]
+            complaint = f"{quoted(text)} {message.removeprefix('Value error, ')}"
+            raise FieldError("bad_value", slot, complaint) from None
+        return values

@@ -1,0 +1,172 @@
+"""A table's paths as one tree, so that a single pass over a record finds all its values."""
+
+from collections.abc import Iterable, Iterator
+
+from starfeed.messages.document import Element
+from starfeed.model.paths import Path, Step, loose
+
+Raw = dict[str, str | None]  # by slot; None is an empty element
+# Slots that a walk adds when it can't give a value: (slot, complaint).
+Faults = list[tuple[str, str]]
+
+_NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
+_MAX_TAGS = 1000
+
+
+def passes(element: Element, step: Step) -> bool:
+    if step.test is None:
+        return True
+    probe, wanted = step.test
+    texts = [value for name, value in element.items() if loose(name) == probe.name]
+    if not probe.attribute:
+        texts += [child.text or "" for child in element if loose(str(child.tag)) == probe.name]
+    return any(text.strip().casefold() == wanted for text in texts)
+
+
+def matches(element: Element, path: Path) -> bool:
+    """Whether the element and its ancestors end as the path does."""
+    found: Element | None = element
+    for step in reversed(path.steps):
+        if found is None or loose(str(found.tag)) != step.name or not passes(found, step):
+            return False
+        found = found.getparent()
+    return True
+
+
+def outermost(element: Element, path: Path) -> Iterator[Element]:
+    name = path.steps[-1].name
+    if loose(str(element.tag)) == name and matches(element, path):
+        yield element
+        return
+    for child in element:
+        if len(child) or loose(str(child.tag)) == name:
+            yield from outermost(child, path)
+
+
+def descend(element: Element, path: Path, seen: set[Element]) -> list[Element]:
+    found = [element]
+    for step in path.steps:
+        name, plain = step.name, step.test is None
+        found = [
+            child
+            for parent in found
+            for child in parent
+            if loose(child.tag) == name and (plain or passes(child, step))  # type: ignore[arg-type]
+        ]
+        seen.update(found)
+    return found
+
+
+class _Node:
+    def __init__(self, step: Step) -> None:
+        self.step = step
+        self.slots: list[str] = []  # take this element's text
+        self.below: list[str] = []  # every slot under it
+        self.attributes: dict[str, list[str]] = {}
+        self.children: dict[Step, _Node] = {}
+        # By tag as it is spelled: the slot, if that is all that the tag is read for, or its nodes.
+        self._routes: dict[object, str | list[_Node]] = {}
+
+    def add(self, steps: tuple[Step, ...], slot: str | None) -> None:
+        slots = [slot] if slot else []
+        self.below += slots
+        if not steps:
+            self.slots += slots
+            return
+        step = steps[0]
+        if len(steps) == 1 and step.test is None:
+            self.attributes.setdefault(step.name, []).extend(slots)
+        if not step.attribute:
+            child = self.children.setdefault(step, _Node(step))
+            child.add(steps[1:], slot)
+            if step.test:
+                child.add((step.test[0],), None)
+
+    def _route(self, tag: object) -> "str | list[_Node]":
+        nodes = [node for step, node in self.children.items() if step.name == loose(str(tag))]
+        route: str | list[_Node] = nodes
+        if len(nodes) == 1 and len(nodes[0].slots) == 1:
+            node = nodes[0]
+            if not (node.children or node.attributes or node.step.test):
+                route = node.slots[0]
+        if len(self._routes) < _MAX_TAGS:
+            self._routes[tag] = route
+        return route
+
+    def read(self, element: Element, raw: Raw, faults: Faults, seen: set[Element]) -> None:
+        for name, value in element.items():
+            if name == _NIL:
+                if value.strip() in ("true", "1") and not len(element):
+                    for slot in self.below:
+                        raw.setdefault(slot, None)
+            else:
+                for slot in self.attributes.get(loose(name), ()):
+                    _put(raw, faults, slot, value)
+        for slot in self.slots:
+            _put_text(raw, faults, slot, element)
+        routes = self._routes
+        for child in element:
+            route = routes.get(child.tag)
+            if route is None:
+                route = self._route(child.tag)
+            if type(route) is str:
+                seen.add(child)
+                if route in raw or len(child):
+                    _put_text(raw, faults, route, child)
+                else:
+                    text = child.text
+                    raw[route] = (text.strip() or None) if text else None
+                continue
+            for node in route:
+                assert isinstance(node, _Node)
+                if passes(child, node.step):
+                    seen.add(child)
+                    node.read(child, raw, faults, seen)
+
+
+def _put_text(raw: Raw, faults: Faults, slot: str, element: Element) -> None:
+    if len(element):
+        faults.append((slot, "holds elements, not a value; give the path to one of them"))
+    else:
+        _put(raw, faults, slot, element.text or "")
+
+
+def _put(raw: Raw, faults: Faults, slot: str, text: str) -> None:
+    value = text.strip() or None
+    if (first := raw.setdefault(slot, value)) != value:
+        faults.append((slot, f"matches both {quoted(first)} and {quoted(value)}; narrow its path"))
+
+
+def quoted(text: str | None) -> str:
+    text = text or ""
+    return repr(text) if len(text) <= 80 else f"{text[:80]!r}..."
+
+
+class Walk:
+    def __init__(self, paths: Iterable[tuple[str, Path]]) -> None:
+        levels: dict[int, _Node] = {0: _Node(Step(""))}
+        for slot, path in paths:
+            levels.setdefault(path.up, _Node(Step(""))).add(path.steps, slot)
+        self._own = levels.pop(0)
+        self._climbs = levels
+
+    def read(
+        self, element: Element, faults: Faults, seen: set[Element], above: dict[object, Raw]
+    ) -> Raw:
+        """`above` remembers what ancestors gave, since all their records ask the same."""
+        raw: Raw = {}
+        self._own.read(element, raw, faults, seen)
+        for up, node in self._climbs.items():
+            ancestor: Element | None = element
+            for _ in range(up):
+                ancestor = None if ancestor is None else ancestor.getparent()
+            if ancestor is None:
+                continue
+            given = above.get((node, ancestor))
+            if given is None:
+                given, known = {}, len(faults)
+                node.read(ancestor, given, faults, seen)
+                if len(faults) == known:
+                    above[node, ancestor] = given
+            raw |= given
+        return raw

@@ -1,0 +1,172 @@
+"""The star that a model file describes: its tables, their columns, and their queues."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cached_property
+from typing import Any
+
+from starfeed.errors import ConfigError
+from starfeed.model.file import ModelFile, QueueSpec
+from starfeed.model.paths import Path
+from starfeed.model.values import TypeName
+
+INFERRED_FROM = datetime(1900, 1, 1, tzinfo=UTC)
+UNKNOWN_KEY = 0
+BATCH_COLUMNS = ("inserted_batch_id", "updated_batch_id")
+SPAN_COLUMNS = ("valid_from", "valid_to", "is_current", "is_inferred")
+
+# What a record says about itself. No column can have these names.
+TIME, SEQUENCE, DELETED = "\0time", "\0sequence", "\0deleted"
+
+
+@dataclass(frozen=True)
+class Field:
+    """One value of a record, and the column that stores it."""
+
+    name: str
+    type: TypeName
+    path: Path
+    required: bool = False
+    max_length: int | None = None
+    format: str | None = None
+    map: Mapping[str, Any] | None = None
+    scd: int = 2
+    per_version: bool = False
+    rejects_change: bool = False
+    previous: bool = False
+    current: bool = False
+    inferred: Any = None
+
+
+@dataclass(frozen=True)
+class Generated:
+    name: str
+    type: TypeName
+    sql: str
+
+
+@dataclass(frozen=True)
+class Reference:
+    """`column` holds a surrogate key of `dimension`, found by the business key in `fields`."""
+
+    column: str
+    dimension: str
+    fields: tuple[str, ...]
+    optional: bool  # a missing one points at the unknown member
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    table: str
+    queue: str | None
+    record: Path
+    where: tuple[tuple[Path, frozenset[str]], ...]
+    key: tuple[str, ...]
+    fields: dict[str, Field]
+    controls: dict[str, Field]  # by TIME, SEQUENCE and DELETED
+    generated: tuple[Generated, ...]
+    references: tuple[Reference, ...]
+    date_keys: dict[str, str]  # key column to the field whose day it is
+    max_future: timedelta
+
+    @cached_property
+    def key_types(self) -> dict[str, TypeName]:
+        return {name: self.fields[name].type for name in self.key}
+
+    @cached_property
+    def link_types(self) -> dict[str, TypeName]:
+        """The columns that point at other tables."""
+        references: dict[str, TypeName] = {each.column: "bigint" for each in self.references}
+        return references | dict.fromkeys(self.date_keys, "integer")
+
+
+@dataclass(frozen=True, eq=False)
+class Dimension(Table):
+    absent_is_null: bool
+    first_valid_from: datetime | None
+
+    @property
+    def surrogate(self) -> str:
+        return f"{self.name}_key"
+
+    @property
+    def view(self) -> str:
+        return f"{self.table}_current"
+
+    @cached_property
+    def attributes(self) -> tuple[Field, ...]:
+        return tuple(field for field in self.fields.values() if field.name not in self.key)
+
+    @cached_property
+    def shown(self) -> dict[str, Field]:
+        """Each attribute column, with types 3 and 6, and the field whose values it shows."""
+        columns = {}
+        for field in self.attributes:
+            columns[field.name] = field
+            if field.previous:
+                columns[f"previous_{field.name}"] = field
+            if field.current:
+                columns[f"current_{field.name}"] = field
+        return columns
+
+    @cached_property
+    def value_types(self) -> dict[str, TypeName]:
+        return self.key_types | {name: field.type for name, field in self.shown.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Fact(Table):
+    as_of: str
+    lines: Path | None
+    line_fields: dict[str, Field]
+
+    @cached_property
+    def value_types(self) -> dict[str, TypeName]:
+        number: dict[str, TypeName] = {"line_number": "integer"} if self.lines else {}
+        rest = {name: field.type for name, field in (self.fields | self.line_fields).items()}
+        return self.key_types | number | rest
+
+    @property
+    def row_key(self) -> tuple[str, ...]:
+        return (*self.key, "line_number") if self.lines else self.key
+
+
+@dataclass(frozen=True, eq=False)
+class Star:
+    file: ModelFile
+    hash: str
+    schema: str
+    etl_schema: str
+    zone: tzinfo
+    dimensions: dict[str, Dimension]  # parents before their children
+    facts: dict[str, Fact]
+    queues: dict[str, QueueSpec]
+
+    @cached_property
+    def tables(self) -> dict[str, Dimension | Fact]:
+        """By table name, in the order in which they are written."""
+        tables: list[Dimension | Fact] = [*self.dimensions.values(), *self.facts.values()]
+        return {each.table: each for each in tables}
+
+    def fed_by(self, queue: str) -> list[Dimension | Fact]:
+        if queue not in self.queues:
+            known = ", ".join(self.queues) or "none"
+            raise ConfigError(f"the model has no queue {queue!r}; its queues are: {known}")
+        return [table for table in self.tables.values() if table.queue == queue]
+
+    def dimension(self, name: str) -> Dimension:
+        for dimension in self.dimensions.values():
+            if name in (dimension.name, dimension.table):
+                return dimension
+        known = ", ".join(self.dimensions)
+        raise ConfigError(f"the model has no dimension {name!r}; its dimensions are: {known}")
+
+    def pointing_at(self, dimension: Dimension) -> list[tuple[Dimension | Fact, Reference]]:
+        return [
+            (table, reference)
+            for table in self.tables.values()
+            for reference in table.references
+            if reference.dimension == dimension.name
+        ]
