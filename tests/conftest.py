@@ -9,6 +9,8 @@ from hypothesis import settings
 from starfeed.sandbox.fresh import fresh_database, fresh_vhost
 from starfeed.sandbox.servers import private_servers
 
+pytest_plugins = ["tests.harness"]
+
 settings.register_profile("starfeed", derandomize=True, deadline=None, database=None)
 settings.load_profile("starfeed")
 

@@ -1,0 +1,1 @@
+"""One batch in one transaction, for run, load, replay, migrate and erase."""

@@ -1,0 +1,1 @@
+"""The consume, load, acknowledge loop."""

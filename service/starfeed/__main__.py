@@ -1,0 +1,3 @@
+from starfeed.cli.main import main
+
+main()

@@ -1,0 +1,118 @@
+"""Connections to RabbitMQ, and the one place where its errors become starfeed's."""
+
+import asyncio
+import struct
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any, cast
+
+import aio_pika
+import aiormq
+from aiormq.connection import TCPTransportFactory, TLSTransportFactory, TransportFactory
+from pamqp import decode
+from yarl import URL
+
+from starfeed.errors import ConfigError, OutageError, StarfeedError
+
+SERVER = "RabbitMQ"
+ANSWER_SECONDS = 10
+# The client gives up after three missed beats and the broker after two, so well within 30 s.
+_HEARTBEAT_SECONDS = 5
+
+
+def _forgive(kind: str, instead: Callable[[bytes], tuple[int, Any]]) -> None:
+    """A property that pamqp can't decode closes the connection, and so blocks the whole queue."""
+    strict = decode.METHODS[kind]
+
+    def forgiving(data: bytes) -> tuple[int, Any]:
+        try:
+            return strict(data)
+        except (ValueError, ArithmeticError, OSError, RecursionError):
+            return instead(data)
+
+    decode.METHODS[kind] = forgiving
+
+
+_forgive("timestamp", lambda data: (8, None))
+_forgive("shortstr", lambda d: (d[0] + 1, d[1 : d[0] + 1].decode(errors="backslashreplace")))
+_forgive("table", lambda data: (struct.unpack_from(">I", data)[0] + 4, {}))
+
+
+@asynccontextmanager
+async def answered(seconds: float | None = ANSWER_SECONDS) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except asyncio.CancelledError:
+        # A connection that closes cancels whatever waits on it.
+        task = asyncio.current_task()
+        if task is None or task.cancelling():
+            raise
+        raise OutageError(SERVER, "the connection closed") from None
+    except (aiormq.ProbableAuthenticationError, aiormq.AuthenticationError):
+        raise ConfigError(f"{SERVER} refused the login; check STARFEED_AMQP_URL") from None
+    except aiormq.ChannelAccessRefused as error:
+        if "exclusive use" in str(error):
+            raise OutageError(SERVER, str(error)) from None
+        raise StarfeedError(f"{SERVER}: {error}; grant it to starfeed's user") from None
+    except (aiormq.AMQPError, aiormq.ChannelInvalidStateError, OSError, RuntimeError) as error:
+        cause = str(error) or "no answer"
+        if "NOT_ALLOWED" in cause and "vhost" in cause and "is down" not in cause:
+            raise ConfigError(f"{SERVER}: {cause}; check STARFEED_AMQP_URL") from None
+        raise OutageError(SERVER, cause) from None
+
+
+class Client(TransportFactory):
+    """A connection, with its socket at hand so that a full consumer can stop reading."""
+
+    connection: aio_pika.Connection
+    transport: asyncio.Transport | None = None
+
+    async def create(
+        self, url: URL, **options: Any
+    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        factory = TLSTransportFactory() if url.scheme == "amqps" else TCPTransportFactory()
+        # With no limit of its own, the stream never undoes the consumer's pause.
+        reader, writer = await factory.create(url, limit=2**40, **options)
+        self.transport = writer.transport  # type: ignore[assignment]
+        return reader, writer
+
+    async def channel(self, confirms: bool = False) -> aiormq.Channel:
+        """aio-pika's underlay channel: its message objects cost a third of the rate."""
+        channel = await self.connection.channel(
+            publisher_confirms=confirms, on_return_raises=confirms
+        )
+        return cast(aiormq.Channel, await channel.get_underlay_channel())
+
+
+@asynccontextmanager
+async def connected(url: str) -> AsyncIterator[Client]:
+    try:
+        address = URL(url)
+    except ValueError:
+        raise ConfigError(
+            "STARFEED_AMQP_URL can't be read; percent-encode any @ : / ? # in the password"
+        ) from None
+    defaults = {"heartbeat": str(_HEARTBEAT_SECONDS), "name": "starfeed"}
+    client = Client()
+    client.connection = aio_pika.Connection(address.with_query(defaults | dict(address.query)))
+    client.connection.kwargs["transport_factory"] = client
+    try:
+        async with answered():
+            await client.connection.connect()
+        yield client
+    finally:
+        # A frozen broker never answers the farewell, so the socket is cut in any case.
+        closing = asyncio.create_task(_close(client))
+        try:
+            await asyncio.wait([closing], timeout=2)
+        finally:
+            if client.transport:
+                client.transport.abort()
+
+
+async def _close(client: Client) -> None:
+    with suppress(Exception):
+        if client.transport and not client.transport.is_closing():
+            client.transport.resume_reading()
+        await client.connection.close()

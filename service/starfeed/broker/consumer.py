@@ -1,0 +1,136 @@
+"""Receives a queue's messages into an inbox that is bounded by count and by bytes."""
+
+import asyncio
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+import aiormq
+
+from starfeed.broker.client import SERVER, Client, answered
+from starfeed.broker.delivery import Delivery, digest
+from starfeed.broker.queues import Depth, depth
+from starfeed.errors import OutageError, StarfeedError
+
+BATCH_BYTES = 4 * 2**20
+_INBOX_BYTES = 2 * BATCH_BYTES
+# A quorum queue keeps the order of returned messages only if the next consumer takes them all
+# at once. So the window is the same for every usual batch size, and bytes are bounded at the
+# socket.
+_USUAL_WINDOW = 4000
+
+
+class Consumer:
+    def __init__(
+        self, client: Client, channel: aiormq.abc.AbstractChannel, queue: str, batch_size: int
+    ) -> None:
+        assert client.transport is not None
+        self._transport = client.transport
+        self._channel = channel
+        self._queue = queue
+        self._batch_size = batch_size
+        self.window = max(_USUAL_WINDOW, 2 * batch_size)
+        self._inbox: deque[Delivery] = deque()
+        self._bytes = 0
+        self._paused = False
+        self._news = asyncio.Event()
+        self._lost: str | None = None
+        self._asking: asyncio.Task[None] | None = None
+        self.ready = 0  # messages that waited in the broker when it last said
+
+    async def start(self) -> None:
+        channel = self._channel
+        channel.closing.add_done_callback(lambda _: self._lose("the channel closed"))
+        channel.on_consumer_cancel_callbacks.add(lambda _: self._lose("the queue was deleted"))
+        async with answered():
+            await channel.basic_qos(prefetch_count=self.window)
+            await channel.basic_consume(self._queue, self._receive)
+
+    def _lose(self, cause: str) -> None:
+        self._lost = self._lost or cause
+        self._news.set()
+
+    async def _receive(self, message: aiormq.abc.DeliveredMessage) -> None:
+        frame: Any = message.delivery
+        body = message.body
+        self._inbox.append(
+            Delivery(
+                frame.delivery_tag,
+                frame.redelivered,
+                frame.routing_key,
+                message.header.properties,
+                body,
+                digest(body),
+                time.time_ns() // 1000,
+            )
+        )
+        self._bytes += len(body)
+        if self._bytes > _INBOX_BYTES and not self._paused:
+            self._paused = True
+            self._transport.pause_reading()
+        self._news.set()
+
+    def check(self) -> None:
+        if self._lost:
+            raise OutageError(SERVER, self._lost)
+
+    def wake(self) -> None:
+        self._news.set()
+
+    async def take(self, patience: float) -> list[Delivery]:
+        """Whatever has arrived, up to a batch. Empty if nothing does for `patience` seconds."""
+        if not self._inbox and not self._lost:
+            await self._wait(patience)
+        self.check()
+        batch, size = [], 0
+        inbox, room = self._inbox, self._batch_size
+        while inbox and room and size < BATCH_BYTES:
+            batch.append(delivery := inbox.popleft())
+            size += len(delivery.body)
+            room -= 1
+        self._bytes -= size
+        if self._paused and self._bytes <= _INBOX_BYTES:
+            self._paused = False
+            self._transport.resume_reading()
+        return batch
+
+    async def acknowledge(self, last: Delivery) -> None:
+        async with answered():
+            await self._channel.basic_ack(last.tag, multiple=True)
+
+    async def depth(self) -> Depth:
+        """Only before `start`: after it, the answer may wait behind a full inbox."""
+        found = await depth(self._channel, self._queue)
+        self.ready = found.ready
+        return found
+
+    def ask_depth(self) -> None:
+        """Updates `ready` in the background. The heartbeat notices if no answer ever comes."""
+        if self._asking is None or self._asking.done():
+            self._asking = asyncio.create_task(self._ask())
+
+    async def _ask(self) -> None:
+        try:
+            self.ready = (await depth(self._channel, self._queue, seconds=None)).ready
+        except StarfeedError as error:
+            self._lose(str(error))
+        self._news.set()
+
+    async def is_quiet(self) -> bool:
+        """Whether nothing more is on its way. Deliveries can trail an answer, so it asks again."""
+        for _ in range(3):
+            self.ask_depth()
+            while self._asking and not (self._asking.done() or self._inbox or self._lost):
+                await self._wait(1)
+            self.check()
+            if self._inbox or self.ready:
+                return False
+            await asyncio.sleep(0.01)
+        return not self._inbox
+
+    async def _wait(self, seconds: float) -> None:
+        self._news.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._news.wait()

@@ -1,0 +1,52 @@
+"""Publishes persistent messages, and waits until the broker has confirmed each."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+
+import aiormq
+from pamqp.commands import Basic
+
+from starfeed.broker.client import SERVER, Client, answered
+from starfeed.errors import StarfeedError
+
+_IN_FLIGHT = 256
+_PERSISTENT = 2
+
+
+async def publish(client: Client, messages: Iterable[tuple[str, bytes]]) -> int:
+    """Publishes each (queue, body) in order, and gives their number."""
+    async with answered():
+        channel = await client.channel(confirms=True)
+    count = 0
+
+    async def send(remaining: Iterator[tuple[str, bytes]]) -> None:
+        nonlocal count
+        for queue, body in remaining:
+            properties = Basic.Properties(content_type="application/xml", delivery_mode=_PERSISTENT)
+            try:
+                await channel.basic_publish(
+                    body, routing_key=queue, properties=properties, mandatory=True, wait=False
+                )
+            except (aiormq.DeliveryError, aiormq.ChannelPreconditionFailed) as error:
+                # A returned message's own text would show its body.
+                cause = (
+                    "the queue is full or gone"
+                    if isinstance(error, aiormq.DeliveryError)
+                    else error
+                )
+                raise StarfeedError(
+                    f"{SERVER} refused a message for {queue!r} after confirming {count}: {cause}"
+                ) from None
+            count += 1
+
+    # The senders share one iterator and queue for the channel's lock, which keeps the order.
+    remaining = iter(messages)
+    senders = [asyncio.create_task(send(remaining)) for _ in range(_IN_FLIGHT)]
+    try:
+        async with answered(seconds=None):
+            await asyncio.gather(*senders)
+    finally:
+        for sender in senders:
+            sender.cancel()
+        await asyncio.gather(*senders, return_exceptions=True)
+    return count

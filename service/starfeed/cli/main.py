@@ -1,0 +1,44 @@
+"""The `starfeed` command. Each command imports what it needs as it runs, to start quickly."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from starfeed.cli import demo, worker
+from starfeed.cli.output import printable
+from starfeed.errors import StarfeedError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+for command in (demo.demo, worker.run, worker.migrate, worker.publish):
+    app.command()(command)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"starfeed {version('starfeed')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Keep a PostgreSQL star schema up to date from XML messages on RabbitMQ."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="starfeed")
+    except StarfeedError as error:
+        print(f"starfeed: {printable(' '.join(str(error).split()))}", file=sys.stderr)
+        sys.exit(error.exit_code)

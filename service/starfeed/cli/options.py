@@ -1,0 +1,64 @@
+"""Flags that several commands take, and what they set up."""
+
+import asyncio
+import gc
+import sys
+from collections.abc import Coroutine
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from typer import Option
+
+from starfeed.errors import ConfigError
+from starfeed.model.load import load_model
+from starfeed.model.star import Star
+from starfeed.model.values import read_value
+from starfeed.settings import Settings, read_settings
+
+T = TypeVar("T")
+
+
+def _setting(flag: str, metavar: str, what: str) -> Any:
+    variable = "STARFEED_" + flag.upper().replace("-", "_")
+    return Option(f"--{flag}", metavar=metavar, help=f"{what} Overrides {variable}.")
+
+
+DatabaseUrl = Annotated[str | None, _setting("database-url", "URL", "A libpq URL.")]
+AmqpUrl = Annotated[str | None, _setting("amqp-url", "URL", "An amqp or amqps URL.")]
+Model = Annotated[Path | None, _setting("model", "FILE", "The model file.")]
+MetricsAddress = Annotated[str | None, _setting("metrics-address", "HOST:PORT", "For /metrics.")]
+BatchSize = Annotated[int | None, _setting("batch-size", "N", "The most in one transaction.")]
+KeyRange = Annotated[str | None, _setting("key-range", "LOW-HIGH", "The surrogate keys to use.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def configure(**flags: Any) -> tuple[Settings, Star]:
+    settings = read_settings(**flags)
+    return settings, load_model(settings.model)
+
+
+def complete(work: Coroutine[Any, Any, T]) -> T:
+    # A batch makes many objects and no cycles, and the collector would walk them over and over.
+    gc.freeze()
+    gc.set_threshold(200_000, 20, 20)
+    if sys.platform == "win32":
+        return asyncio.run(work)
+    import uvloop
+
+    return uvloop.run(work)
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        return sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+    except OSError as error:
+        raise ConfigError(f"{path} can't be read: {error.strerror}") from None
+
+
+def read_moment(flag: str, text: str, star: Star) -> datetime:
+    try:
+        moment: datetime = read_value(text, "timestamptz", None, star.zone)
+    except ValueError:
+        raise ConfigError(f"{flag} {text!r} is no clear time; write 2024-03-01T10:00:00Z") from None
+    return moment

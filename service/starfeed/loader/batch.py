@@ -1,0 +1,93 @@
+"""One batch in one transaction. A message that can't be applied is set aside, and no other."""
+
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Protocol, TypeVar
+
+from starfeed.errors import RejectionError
+from starfeed.loader.facts import apply_revisions
+from starfeed.loader.members import apply_changes
+from starfeed.model.records import Record
+from starfeed.model.star import Dimension, Fact, Star
+from starfeed.telemetry import metrics
+from starfeed.warehouse.connection import ConflictError, Connection, translated
+from starfeed.warehouse.locks import lock_schema, lock_tables
+from starfeed.warehouse.transaction import Transaction, transaction
+
+
+class Unit(Protocol):
+    """What is applied whole or rejected whole: a message, a loaded row, or a replayed reject."""
+
+    @property
+    def records(self) -> Sequence[Record]: ...
+
+
+U = TypeVar("U", bound=Unit)
+Apply = Callable[[Sequence[U]], Awaitable[list[tuple[U, RejectionError]]]]
+
+
+async def run_batch(
+    connection: Connection,
+    star: Star,
+    source: str,
+    tables: Iterable[Dimension | Fact],
+    work: Callable[[Transaction, Apply[U]], Awaitable[None]],
+) -> Transaction:
+    """Commits `work`, which may be called more than once.
+
+    `work` gets a function that applies units and returns those that were refused.
+    """
+    locks = lock_schema(star, exclusive=False) + lock_tables(star, tables, source)
+    # Savepoints cost round trips, so they are used only once something has been refused.
+    careful = False
+
+    async def apply(units: Sequence[U]) -> list[tuple[U, RejectionError]]:
+        if careful:
+            return await _isolate(batch, units)
+        await _apply(batch, units)
+        return []
+
+    while True:
+        try:
+            with translated():
+                async with transaction(connection, star, source, locks) as batch:
+                    await work(batch, apply)
+        except ConflictError:
+            metrics.DEADLOCKS.inc()
+        except RejectionError:
+            if careful:
+                raise
+            careful = True
+        else:
+            return batch
+
+
+async def _apply(batch: Transaction, units: Sequence[Unit]) -> None:
+    by_table: defaultdict[str, list[Record]] = defaultdict(list)
+    for unit in units:
+        for record in unit.records:
+            by_table[record.table].append(record)
+    for name, table in batch.star.tables.items():
+        if name not in by_table:
+            continue
+        if isinstance(table, Dimension):
+            await apply_changes(batch, table, by_table[name])
+        else:
+            await apply_revisions(batch, table, by_table[name])
+
+
+async def _isolate(batch: Transaction, units: Sequence[U]) -> list[tuple[U, RejectionError]]:
+    """Applies the units in their order, halving around each one that is refused."""
+    counts = {table: counted.copy() for table, counted in batch.counts.items()}
+    try:
+        with translated():
+            async with batch.connection.transaction():
+                await _apply(batch, units)
+                await batch.check_deferred()
+    except RejectionError as refusal:
+        batch.counts = defaultdict(Counter, counts)
+        if len(units) == 1:
+            return [(units[0], refusal)]
+        half = len(units) // 2
+        return await _isolate(batch, units[:half]) + await _isolate(batch, units[half:])
+    return []

@@ -1,0 +1,159 @@
+"""Loads a queue's deliveries: their stamps, their repeats, their rejects."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from starfeed.broker.delivery import Delivery
+from starfeed.errors import RejectionError
+from starfeed.loader.batch import Apply, run_batch
+from starfeed.messages.reader import Reader
+from starfeed.model.records import FIRST_STAMP, Reading, Record
+from starfeed.model.star import Star
+from starfeed.model.times import microseconds
+from starfeed.settings import Settings
+from starfeed.warehouse import deliveries as books
+from starfeed.warehouse.connection import Connection
+from starfeed.warehouse.rejects import Reject, add_rejects, known_fingerprints
+from starfeed.warehouse.transaction import Transaction, was_committed
+from starfeed.warehouse.unread import count_unread
+
+
+@dataclass(slots=True)
+class Message:
+    delivery: Delivery
+    stamp: int
+    reading: Reading
+    rejection: RejectionError | None
+
+    @property
+    def records(self) -> list[Record]:
+        return self.reading.records
+
+
+@dataclass
+class Pending:
+    """A batch that has been read, and is held until it is known to be committed."""
+
+    messages: list[Message]
+    redelivered: int  # deliveries before these, which an earlier batch committed
+    batch: Transaction | None = None  # the last attempt that got as far as its commit
+    rejected: list[Reject] = field(default_factory=list)
+    unread: Counter[str] = field(default_factory=Counter)
+    first_unread: list[str] = field(default_factory=list)
+
+
+class _CommittedError(Exception):
+    """An attempt whose answer was lost did commit."""
+
+
+def mark(records: Sequence[Record], stamp: int, batch_id: int, by_content: bool) -> None:
+    for position, record in enumerate(records):
+        record.arrival = record.rank() if by_content else stamp
+        record.batch_id = batch_id
+        record.position = position
+
+
+class QueueLoader:
+    def __init__(self, star: Star, queue: str, settings: Settings) -> None:
+        self.star, self.queue = star, queue
+        self.ordered = star.queues[queue].ordering == "queue"
+        self.position = books.Position()
+        self._reader = Reader.of_queue(star, queue, settings)
+        self._tables = star.fed_by(queue)
+
+    def read(self, deliveries: Sequence[Delivery], redelivered: int = 0) -> Pending:
+        now = datetime.now(UTC)
+        messages = []
+        stamp = self.position.stamp
+        for delivery in deliveries[redelivered:]:
+            moment = delivery.received
+            if delivery.properties.timestamp:
+                sent = microseconds(delivery.properties.timestamp)
+                moment = sent if FIRST_STAMP <= sent <= moment else moment
+            stamp = moment if moment > stamp else stamp + 1
+            try:
+                reading, rejection = self._reader.read(delivery.body, now), None
+            except RejectionError as error:
+                # Without its traceback, which would keep the message's tree alive.
+                reading, rejection = Reading([]), RejectionError(error.kind, error.reason)
+            messages.append(Message(delivery, stamp, reading, rejection))
+        return Pending(messages, redelivered)
+
+    async def commit(self, connection: Connection, pending: Pending) -> Transaction:
+        """Safe to call again after an outage, even one that swallowed the answer to the commit."""
+
+        async def work(batch: Transaction, apply: Apply[Message]) -> None:
+            if pending.batch and await was_committed(batch, pending.batch.batch_id):
+                raise _CommittedError
+            await self._load(batch, apply, pending)
+            pending.batch = batch
+
+        with suppress(_CommittedError):
+            await run_batch(connection, self.star, self.queue, self._tables, work)
+        assert pending.batch is not None
+        if pending.messages:
+            self.position = books.Position(pending.batch.batch_id, pending.messages[-1].stamp)
+        return pending.batch
+
+    async def _load(self, batch: Transaction, apply: Apply[Message], pending: Pending) -> None:
+        messages = await self._without_retries(batch, pending.messages)
+        for message in messages:
+            mark(message.reading.records, message.stamp, batch.batch_id, not self.ordered)
+        bad = await apply([message for message in messages if message.reading.records])
+        refused = {id(message) for message, _ in bad}
+        bad += [(message, message.rejection) for message in messages if message.rejection]
+        rejects = await self._rejects(batch, sorted(bad, key=lambda each: each[0].stamp))
+        await add_rejects(batch, rejects)
+        pending.rejected, pending.unread = rejects, Counter()
+        for message in messages:
+            reading = message.reading
+            if (reading.skipped or reading.unread) and id(message) not in refused:
+                batch.skipped += reading.skipped
+                pending.unread.update(reading.unread)
+        pending.first_unread = await count_unread(batch, self.queue, pending.unread)
+        batch.messages = len(pending.messages) + pending.redelivered
+        batch.repeats = batch.messages - len(messages) + len(bad) - len(rejects)
+        if self.ordered and pending.messages:
+            tail = b"".join([message.delivery.fingerprint() for message in pending.messages])
+            await books.write_tail(batch, self.queue, pending.messages[-1].stamp, tail)
+
+    async def _without_retries(self, batch: Transaction, messages: list[Message]) -> list[Message]:
+        ids = [message.delivery.id_digest(self.queue) for message in messages]
+        if not any(ids):
+            return messages
+        stored = await books.read_bodies(batch, [each for each in ids if each])
+        written: dict[bytes, bytes] = {}
+        fresh = []
+        for message, message_id in zip(messages, ids, strict=True):
+            if message_id:
+                body = message.delivery.body_digest
+                if body == (written.get(message_id) or stored.get(message_id)):
+                    continue
+                written[message_id] = body
+            fresh.append(message)
+        new = [pair for pair in written.items() if pair[0] not in stored]
+        await books.write_bodies(batch, new, [p for p in written.items() if p[0] in stored])
+        return fresh
+
+    async def _rejects(
+        self, batch: Transaction, bad: list[tuple[Message, RejectionError]]
+    ) -> list[Reject]:
+        # A shared queue has no tail. Its records are safe to apply again, but a reject isn't.
+        again = [] if self.ordered else [m.delivery for m, _ in bad if m.delivery.redelivered]
+        known = await known_fingerprints(batch, [delivery.fingerprint() for delivery in again])
+        rejects = []
+        for message, error in bad:
+            delivery = message.delivery
+            if not (delivery.redelivered and delivery.fingerprint() in known):
+                message_id = delivery.id_digest(self.queue)
+                rejects.append(
+                    Reject(
+                        *(self.queue, error.kind, error.reason, delivery.body, delivery.details()),
+                        *(message.stamp, batch.batch_id, delivery.fingerprint()),
+                        message_id and message_id + delivery.body_digest,
+                    )
+                )
+        return rejects

@@ -1,0 +1,95 @@
+"""The change log: every record that a dimension has had, which its versions are folded from."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Sequence
+from functools import cache
+
+from pydantic import TypeAdapter
+from pydantic_core import SchemaValidator, core_schema, to_json
+
+from starfeed.model.records import Record, member_key
+from starfeed.model.star import Dimension, Star
+from starfeed.model.values import PYTHON_TYPES
+from starfeed.scd.placing import history_order
+from starfeed.warehouse.connection import Connection
+from starfeed.warehouse.sql import etl_table, listed
+from starfeed.warehouse.transaction import Transaction
+
+_COLUMNS = (
+    *("member", "values", "own_time", "sequence", "deleted", "pinned_key"),
+    *("arrival", "batch_id", "position", "at"),
+)
+
+
+@cache
+def _decoder(dimension: Dimension) -> SchemaValidator:
+    fields = {
+        field.name: core_schema.typed_dict_field(
+            core_schema.nullable_schema(TypeAdapter(PYTHON_TYPES[field.type]).core_schema),
+            required=False,
+        )
+        for field in dimension.attributes
+    }
+    return SchemaValidator(core_schema.typed_dict_schema(fields))
+
+
+async def read_logs(
+    connection: Connection, star: Star, dimension: Dimension, members: Sequence[str]
+) -> defaultdict[str, list[Record]]:
+    """Each member's changes, in the order of history. They carry no typed key."""
+    rows = await connection.fetch(
+        f"""SELECT {listed(_COLUMNS)} FROM {etl_table(star, "change")}
+            WHERE dimension = $1 AND member = ANY($2::text[])""",
+        dimension.name,
+        members,
+    )
+    decode, table = _decoder(dimension).validate_json, dimension.table
+    logs: defaultdict[str, list[Record]] = defaultdict(list)
+    for member, values, time, sequence, deleted, *rest in rows:
+        change = Record(table, member, (), decode(values), time, sequence, deleted, (), *rest)
+        logs[member].append(change)
+    for log in logs.values():
+        log.sort(key=history_order)
+    return logs
+
+
+async def write_changes(
+    batch: Transaction, dimension: Dimension, changes: Iterable[Record]
+) -> None:
+    name = dimension.name
+    rows = [
+        (
+            *(name, c.member, to_json(c.values).decode(), c.time, c.sequence, c.deleted),
+            *(c.pinned_key, c.arrival, c.batch_id, c.position, c.at),
+        )
+        for c in changes
+    ]
+    await batch.copy(batch.star.etl_schema, "change", ("dimension", *_COLUMNS), rows)
+
+
+async def forget_changes(batch: Transaction, dimension: Dimension, members: Sequence[str]) -> None:
+    if members:
+        await batch.connection.execute(
+            f"""DELETE FROM {etl_table(batch.star, "change")}
+                WHERE dimension = $1 AND member = ANY($2::text[])""",
+            dimension.name,
+            members,
+        )
+
+
+async def logged_members(
+    connection: Connection, star: Star, dimension: Dimension, changes: int = 20_000
+) -> AsyncIterator[dict[str, tuple[object, ...]]]:
+    """Every member in the log with its typed key, in pages of about so many changes."""
+    after = ""
+    while rows := await connection.fetch(
+        f"""SELECT DISTINCT member FROM (
+                SELECT member FROM {etl_table(star, "change")}
+                WHERE dimension = $1 AND member > $2 ORDER BY member LIMIT $3
+            ) AS page ORDER BY member""",
+        dimension.name,
+        after,
+        changes,
+    ):
+        yield {row[0]: member_key(dimension, row[0]) for row in rows}
+        after = rows[-1][0]

@@ -1,0 +1,125 @@
+"""One batch's transaction: its locks, its id, and the audit rows that close it."""
+
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from starfeed.errors import ConfigError
+from starfeed.model.records import ACTIONS
+from starfeed.model.star import Star
+from starfeed.warehouse.connection import Connection
+from starfeed.warehouse.sql import columns, etl_table, listed, literal, unnest
+
+# A batch touches few rows of big tables, and statistics lag behind a table that grows fast:
+# left alone, the planner scans whole tables until the next ANALYZE.
+INDEXED_PLANS = """
+    SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enable_seqscan = off;
+    SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;
+    SET LOCAL enable_bitmapscan = off;
+"""
+# Messages are acknowledged on the strength of the commit.
+_DURABLE = """
+    SELECT set_config('synchronous_commit', 'on', true)
+    WHERE current_setting('synchronous_commit') = 'off';
+"""
+
+
+@dataclass
+class Transaction:
+    connection: Connection
+    star: Star
+    batch_id: int
+    # Stands in for the sequences in a dry run, which must not use up keys.
+    trial_keys: Iterator[int] | None = None
+    counts: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    messages: int = 0
+    repeats: int = 0
+    rejects: int = 0
+    skipped: int = 0
+    load_id: int | None = None
+
+    async def copy(
+        self, schema: str, table: str, names: Sequence[str], rows: Sequence[Sequence[Any]]
+    ) -> None:
+        if rows:
+            await self.connection.copy_records_to_table(
+                table, schema_name=schema, columns=names, records=rows
+            )
+
+    async def fetch(self, sql: str, rows: Sequence[Sequence[Any]], *first: object) -> list[Any]:
+        """Runs a statement that takes `first` and then `rows` as arrays, if there are any."""
+        return await self.connection.fetch(sql, *first, *columns(rows)) if rows else []
+
+    async def write(self, sql: str, rows: Sequence[Sequence[Any]]) -> int:
+        """Runs a statement that takes the batch id and then `rows` as arrays; gives its count."""
+        if not rows:
+            return 0
+        status = await self.connection.execute(sql, self.batch_id, *columns(rows))
+        return int(status.rpartition(" ")[2])
+
+    async def check_deferred(self) -> None:
+        """Raises now what a deferred constraint would raise at the commit."""
+        await self.connection.execute(
+            "SAVEPOINT deferred; SET CONSTRAINTS ALL IMMEDIATE; "
+            "ROLLBACK TO deferred; RELEASE deferred"
+        )
+
+
+def in_zone(star: Star) -> str:
+    """PostgreSQL compares dates with times, and finds a time's day, in the session's zone."""
+    return f"SET LOCAL TIME ZONE {literal(star.file.warehouse.timezone)};"
+
+
+def require_model(star: Star, stored_hash: str | None) -> None:
+    if stored_hash != star.hash:
+        raise ConfigError(
+            "the database was migrated to another model; "
+            "use that model (STARFEED_MODEL), or run `starfeed migrate` with this one"
+        )
+
+
+@asynccontextmanager
+async def transaction(
+    connection: Connection, star: Star, source: str, locks: str
+) -> AsyncIterator[Transaction]:
+    async with connection.transaction(isolation="read_committed"):
+        await connection.execute(INDEXED_PLANS + _DURABLE + in_zone(star) + locks)
+        # Read after the locks, in a statement of its own: one that waited sees an old snapshot.
+        # The id comes after them too, so a table's batch ids rise in the order of commit.
+        stored_hash, batch_id, started_at = await connection.fetchval(
+            f"""SELECT ((SELECT hash FROM {etl_table(star, "model")}),
+                        nextval(pg_get_serial_sequence($1, 'batch_id')), clock_timestamp())""",
+            etl_table(star, "batch"),
+        )
+        require_model(star, stored_hash)
+        batch = Transaction(connection, star, batch_id)
+        yield batch
+        await _audit(batch, source, started_at)
+
+
+async def _audit(batch: Transaction, source: str, started_at: object) -> None:
+    star = batch.star
+    types = {"table_name": "text"} | dict.fromkeys(ACTIONS, "bigint")
+    rows = [
+        (table, *(counts[action] for action in ACTIONS))
+        for table, counts in batch.counts.items()
+        if counts.total()
+    ]
+    await batch.connection.execute(
+        f"""WITH batch AS (
+                INSERT INTO {etl_table(star, "batch")} (batch_id, source, load_id, started_at,
+                    finished_at, messages, repeats, rejects, skipped)
+                VALUES ($1, $2, $3, $4, clock_timestamp(), $5, $6, $7, $8))
+            INSERT INTO {etl_table(star, "batch_table")} (batch_id, {listed(types)})
+            SELECT $1, * FROM {unnest(types, 9)}""",
+        *(batch.batch_id, source, batch.load_id, started_at),
+        *(batch.messages, batch.repeats, batch.rejects, batch.skipped),
+        *(columns(rows) or [()] * len(types)),
+    )
+
+
+async def was_committed(batch: Transaction, batch_id: int) -> bool:
+    sql = f"SELECT FROM {etl_table(batch.star, 'batch')} WHERE batch_id = $1"
+    return await batch.connection.fetchrow(sql, batch_id) is not None

@@ -1,0 +1,97 @@
+"""Reads a dimension's rows."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from starfeed.model.records import Key
+from starfeed.model.star import Dimension, Star
+from starfeed.scd.fold import Version
+from starfeed.warehouse.connection import Connection
+from starfeed.warehouse.sql import columns, etl_table, listed, quote, same, star_table, unnest
+
+
+class Latest(NamedTuple):
+    change_at: datetime | None
+    version: Version | None  # the open or inferred one
+    erased: bool
+
+
+def _selected(dimension: Dimension) -> str:
+    names = (dimension.surrogate, "valid_from", "valid_to", "is_inferred", *dimension.shown)
+    return listed(names, "version")
+
+
+def _version(names: Sequence[str], row: Any, first: int) -> Version:
+    key, valid_from, valid_to, inferred, *values = row[first:]
+    return Version(key, valid_from, valid_to, dict(zip(names, values, strict=True)), inferred)
+
+
+def latest_sql(star: Star, dimension: Dimension) -> str:
+    return f"""
+        SELECT (SELECT at FROM {etl_table(star, "change")}
+                WHERE dimension = $1 AND member = given.xmin ORDER BY at DESC LIMIT 1),
+               given.xmin IN (SELECT member FROM {etl_table(star, "erased")}
+                              WHERE dimension = $1 AND member = ANY($2::text[])),
+               {_selected(dimension)}
+        FROM {unnest({"xmin": "text"} | dimension.key_types, 2, numbered=True)}
+        LEFT JOIN {star_table(star, dimension.table)} AS version
+            ON {same(dimension.key, "version", "given")} AND version.is_current
+        ORDER BY given.ctid"""
+
+
+async def read_latest(
+    connection: Connection, star: Star, dimension: Dimension, members: dict[str, Key]
+) -> list[Latest]:
+    """All that an in-order change needs, at a cost that doesn't grow with the member's history."""
+    rows = await connection.fetch(
+        latest_sql(star, dimension), dimension.name, list(members), *columns(members.values())
+    )
+    names = list(dimension.shown)
+    return [
+        Latest(row[0], None if row[2] is None else _version(names, row, 2), row[1]) for row in rows
+    ]
+
+
+async def read_versions(
+    connection: Connection, star: Star, dimension: Dimension, keys: Sequence[Key]
+) -> list[list[Version]]:
+    rows = await connection.fetch(
+        f"""SELECT given.ctid, {_selected(dimension)}
+            FROM {unnest(dimension.key_types, numbered=True)}
+            JOIN {star_table(star, dimension.table)} AS version
+                ON {same(dimension.key, "version", "given")}
+            ORDER BY given.ctid, version.valid_from""",
+        *columns(keys),
+    )
+    names = list(dimension.shown)
+    versions: list[list[Version]] = [[] for _ in keys]
+    for row in rows:
+        versions[row[0] - 1].append(_version(names, row, 1))
+    return versions
+
+
+def version_as_of(star: Star, dimension: Dimension, key: Sequence[str], as_of: str) -> str:
+    """A subquery for the version that a fact points at, given SQL for its business key and time."""
+    matches = " AND ".join(
+        f"version.{quote(name)} = {value}" for name, value in zip(dimension.key, key, strict=True)
+    )
+    select = f"""SELECT version.{quote(dimension.surrogate)} AS key, version.valid_to
+                 FROM {star_table(star, dimension.table)} AS version WHERE {matches}"""
+    return f"""(
+        ({select} AND version.valid_from <= {as_of} ORDER BY version.valid_from DESC LIMIT 1)
+        UNION ALL ({select} ORDER BY version.valid_from LIMIT 1) LIMIT 1)"""
+
+
+async def read_keys(
+    connection: Connection, star: Star, dimension: Dimension, asked: Sequence[Sequence[Any]]
+) -> list[Any]:
+    """For each (*business key, time), the version's (key, valid_to); NULLs if there is none."""
+    key = [f"given.{quote(name)}" for name in dimension.key]
+    return await connection.fetch(
+        f"""SELECT found.key, found.valid_to
+            FROM {unnest(dimension.key_types | {"xmin": "timestamptz"}, numbered=True)}
+            LEFT JOIN LATERAL {version_as_of(star, dimension, key, "given.xmin")} AS found ON true
+            ORDER BY given.ctid""",
+        *columns(asked),
+    )

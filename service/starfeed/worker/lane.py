@@ -1,0 +1,244 @@
+"""One queue's loop: take the turn, consume, commit, acknowledge, and ride out outages."""
+
+import asyncio
+import random
+import time
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+
+import structlog
+
+from starfeed.broker import client as broker
+from starfeed.broker.consumer import Consumer
+from starfeed.broker.delivery import Delivery
+from starfeed.broker.queues import declare
+from starfeed.errors import OutageError
+from starfeed.loader.queue import Pending, QueueLoader
+from starfeed.model.star import Star
+from starfeed.settings import Settings
+from starfeed.telemetry import metrics
+from starfeed.telemetry.health import Health
+from starfeed.warehouse import turns
+from starfeed.warehouse.connection import Connection
+from starfeed.warehouse.deliveries import prune, read_position, read_tail
+from starfeed.warehouse.stored import read_stored, require_current
+from starfeed.worker.redelivery import catch_up
+from starfeed.worker.report import report_backlog, report_commit
+from starfeed.worker.session import Session
+
+_IDLE_SECONDS = 1.0
+_STANDBY_SECONDS = 0.5
+_MAX_BACKOFF_SECONDS = 5.0
+_DEPTH_SECONDS = 2.0
+_CHORE_SECONDS = 10.0
+
+
+@dataclass
+class Shared:
+    """What a worker's lanes have in common."""
+
+    settings: Settings
+    star: Star
+    health: Health
+    drain: bool
+    stopping: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class _DoneError(Exception):
+    """The lane was told to stop, or has drained its queue."""
+
+
+class Lane:
+    def __init__(self, shared: Shared, queue: str) -> None:
+        self._shared, self._star, self.queue = shared, shared.star, queue
+        self._log = structlog.get_logger().bind(queue=queue)
+        self._amqp_url = shared.settings.amqp
+        self._loader = QueueLoader(shared.star, queue, shared.settings)
+        self._session = Session(shared.settings.database, lambda: shared.health.beat(queue))
+        self._consumer: Consumer | None = None
+        self._failures = 0
+        self._next_depth = self._next_chores = 0.0
+        self.returns = 0  # how often the broker had taken back the messages in hand
+
+    def wake(self) -> None:
+        if self._consumer:
+            self._consumer.wake()
+
+    async def run(self) -> None:
+        with suppress(_DoneError):
+            while True:
+                try:
+                    await self._connect_and_consume()
+                except OutageError as outage:
+                    await self._back_off(outage)
+
+    async def _connect_and_consume(self) -> None:
+        try:
+            # The database comes first: each delivery that isn't committed counts against a limit.
+            await self._session.open()
+            await self._check_schema()
+            async with broker.connected(self._amqp_url) as client:
+                await declare(client, self.queue, self._star.queues[self.queue])
+                async with broker.answered():
+                    channel = await client.channel()
+                consumer = Consumer(client, channel, self.queue, self._shared.settings.batch_size)
+                self._consumer = consumer
+                await self._consume(consumer)
+        finally:
+            self._consumer = None
+            self._session.close()
+            metrics.ACTIVE.labels(self.queue).set(0)
+
+    async def _check_schema(self) -> None:
+        settings = self._shared.settings
+
+        async def check(connection: Connection) -> None:
+            if await read_stored(connection, self._star) is None:
+                from starfeed.loader.migrate import migrate  # Alembic is slow to import.
+
+                if await migrate(connection, self._star, settings.key_range, only_if_empty=True):
+                    self._log.info("created the tables")
+            stored = await read_stored(connection, self._star)
+            require_current(stored, self._star, settings.key_range)
+
+        await self._session.run(check)
+
+    async def _consume(self, consumer: Consumer) -> None:
+        star, queue, loader = self._star, self.queue, self._loader
+        tail = b""
+        if loader.ordered:
+            await self._wait_for_turn(consumer)
+            loader.position = await self._session.run(lambda c: read_position(c, star, queue))
+            tail = await self._session.run(lambda c: read_tail(c, star, queue))
+        self._log.info("consuming")
+        await consumer.start()
+        self._shared.health.report(queue, None)
+        metrics.ACTIVE.labels(queue).set(1)
+        if tail:
+            async with aclosing(catch_up(consumer, tail, self._take)) as batches:
+                async for deliveries, committed in batches:
+                    await self._load(consumer, deliveries, committed)
+        while True:
+            if deliveries := await self._take(idle=True):
+                await self._load(consumer, deliveries)
+            elif self._shared.drain and await consumer.is_quiet():
+                raise _DoneError
+
+    async def _wait_for_turn(self, consumer: Consumer) -> None:
+        """The last worker's messages return to the queue only once its consumer is gone."""
+        star, queue, run = self._star, self.queue, self._session.run
+        announced, idle_at = False, None
+        while True:
+            if not (await consumer.depth()).consumers and await self._take_turn():
+                if not (await consumer.depth()).consumers:
+                    return
+                await run(lambda c: turns.leave_turn(c, star, queue))
+            if not announced:
+                self._log.info("standing by")
+                self._shared.health.report(queue, None)
+                announced, self._failures = True, 0
+            if self._shared.drain:
+                # Drained by another worker, if it has twice had nothing to do on an empty queue.
+                latest = await run(lambda c: turns.holder_idle_at(c, star, queue))
+                latest = None if (await consumer.depth()).ready else latest
+                if idle_at and latest and latest > idle_at:
+                    raise _DoneError
+                idle_at = latest
+            await run(lambda c: turns.check_in(c, star))
+            await self._chores(consumer)
+            await self._pause(_STANDBY_SECONDS)
+
+    async def _take_turn(self) -> bool:
+        async def take(connection: Connection) -> bool:
+            await turns.evict_stalled(connection)
+            return await turns.take_turn(connection, self._star, self.queue)
+
+        return await self._session.run(take)
+
+    async def _take(self, idle: bool = False) -> list[Delivery]:
+        consumer = self._consumer
+        assert consumer is not None
+        if self._shared.stopping.is_set():
+            raise _DoneError
+        deliveries = await consumer.take(0.05 if self._shared.drain and idle else _IDLE_SECONDS)
+        try:
+            await self._chores(consumer)
+            if not deliveries:
+                await self._session.run(lambda c: turns.check_in(c, self._star, idle))
+                self._failures = 0
+        except OutageError as outage:
+            await self._regain(consumer, outage, None)
+        return deliveries
+
+    async def _load(
+        self, consumer: Consumer, deliveries: list[Delivery], committed: int = 0
+    ) -> None:
+        started = time.monotonic()
+        self.returns = deliveries[0].returns()
+        metrics.RETURNS.labels(self.queue).set(self.returns)
+        pending = self._loader.read(deliveries, committed)
+        while True:
+            try:
+                batch = await self._session.run(lambda c: self._loader.commit(c, pending))
+                break
+            except OutageError as outage:
+                await self._regain(consumer, outage, pending)
+        self._failures = self.returns = 0
+        report_commit(self.queue, pending, batch, time.monotonic() - started)
+        metrics.RETURNS.labels(self.queue).set(0)
+        await consumer.acknowledge(deliveries[-1])
+
+    async def _regain(
+        self, consumer: Consumer, outage: OutageError, pending: Pending | None
+    ) -> None:
+        """Waits for the database with the messages in hand: returning them has a limit."""
+        if outage.server == broker.SERVER:
+            raise outage
+        while True:
+            self._session.close()
+            await self._back_off(outage)
+            consumer.check()
+            try:
+                await self._session.open()
+                if not self._loader.ordered:
+                    break
+                if not await self._take_turn():
+                    continue
+                position = await self._session.run(
+                    lambda c: read_position(c, self._star, self.queue)
+                )
+            except OutageError as again:
+                outage = again
+                continue
+            ours = (self._loader.position, pending and pending.batch)
+            if all(position.batch_id != known.batch_id for known in ours if known):
+                raise OutageError(broker.SERVER, "another worker took over the queue")
+            break
+        self._shared.health.report(self.queue, None)
+
+    async def _chores(self, consumer: Consumer) -> None:
+        star, queue, now = self._star, self.queue, time.monotonic()
+        metrics.QUEUE_DEPTH.labels(queue).set(consumer.ready)
+        if now >= self._next_depth:
+            self._next_depth = now + _DEPTH_SECONDS
+            consumer.ask_depth()
+        if now >= self._next_chores:
+            await self._session.run(lambda c: report_backlog(c, star, queue))
+            more = await self._session.run(lambda c: prune(c, star, queue))
+            # On a big warehouse these counts take a while, and must stay a small part of the work.
+            spent = time.monotonic() - now
+            self._next_chores = now + (2 * spent if more else max(_CHORE_SECONDS, 100 * spent))
+
+    async def _back_off(self, outage: OutageError) -> None:
+        self._shared.health.report(self.queue, f"{outage.server} is unavailable")
+        metrics.RECONNECTS.labels(outage.server.lower()).inc()
+        seconds = min(_MAX_BACKOFF_SECONDS, 0.1 * 2 ** min(self._failures, 10))
+        self._failures += 1
+        self._log.warning("outage", cause=str(outage), attempt=self._failures)
+        await self._pause(seconds * random.uniform(0.5, 1))
+
+    async def _pause(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._shared.stopping.wait()
+                raise _DoneError

@@ -1,0 +1,56 @@
+"""What a worker says about itself, in logs and metrics."""
+
+import time
+from collections import Counter
+
+import structlog
+
+from starfeed.loader.queue import Pending
+from starfeed.model.star import Star
+from starfeed.telemetry import metrics
+from starfeed.warehouse.connection import Connection
+from starfeed.warehouse.status import inferred_members, last_commits, open_rejects
+from starfeed.warehouse.transaction import Transaction
+
+log = structlog.get_logger()
+
+
+def report_commit(queue: str, pending: Pending, batch: Transaction, seconds: float) -> None:
+    now = time.time()
+    loaded = batch.messages - batch.repeats - batch.rejects
+    for outcome, count in zip(
+        metrics.OUTCOMES, (loaded, batch.repeats, batch.rejects), strict=True
+    ):
+        metrics.MESSAGES.labels(queue, outcome).inc(count)
+    for table, counts in batch.counts.items():
+        metrics.count_rows(table, counts)
+    metrics.SKIPPED.labels(queue).inc(batch.skipped)
+    metrics.UNREAD.labels(queue).inc(pending.unread.total())
+    metrics.OPEN_REJECTS.labels(queue).inc(batch.rejects)
+    metrics.BATCH_MESSAGES.labels(queue).observe(batch.messages)
+    metrics.BATCH_SECONDS.labels(queue).observe(seconds)
+    metrics.LAST_COMMIT.labels(queue).set(now)
+    if pending.messages:
+        metrics.LATENCY.labels(queue).observe(now - pending.messages[0].delivery.received / 1e6)
+    for path in pending.first_unread:
+        log.warning("unread element", queue=queue, path=path)
+    for kind, count in Counter(reject.kind for reject in pending.rejected).items():
+        log.warning("rejected", queue=queue, batch_id=batch.batch_id, kind=kind, messages=count)
+    log.info(
+        "committed",
+        queue=queue,
+        batch_id=batch.batch_id,
+        messages=batch.messages,
+        repeats=batch.repeats,
+        rejects=batch.rejects,
+        seconds=round(seconds, 4),
+    )
+
+
+async def report_backlog(connection: Connection, star: Star, queue: str) -> None:
+    """The gauges that other workers and commands change too."""
+    metrics.OPEN_REJECTS.labels(queue).set((await open_rejects(connection, star)).get(queue, 0))
+    if moment := (await last_commits(connection, star, [queue]))[queue]:
+        metrics.LAST_COMMIT.labels(queue).set(moment.timestamp())
+    for table, count in (await inferred_members(connection, star)).items():
+        metrics.INFERRED.labels(table).set(count)

@@ -1,0 +1,76 @@
+"""The worker: a lane for each queue, and a clean stop."""
+
+import asyncio
+import signal
+from collections.abc import Sequence
+
+import structlog
+
+from starfeed.errors import ConfigError, StarfeedError
+from starfeed.model.star import Star
+from starfeed.settings import Settings
+from starfeed.telemetry import metrics
+from starfeed.telemetry.health import Health, endpoints
+from starfeed.telemetry.http import serving
+from starfeed.telemetry.logs import whereabouts
+from starfeed.worker.lane import Lane, Shared
+
+log = structlog.get_logger()
+
+# Under the 30 s that Kubernetes allows. A batch that is cut short is delivered again.
+_GRACE_SECONDS = 20
+# Half of the delivery limit that RabbitMQ 4 gives a quorum queue by default.
+_RETURNS_AT_RISK = 10
+
+
+async def run_worker(settings: Settings, star: Star, queues: Sequence[str], drain: bool) -> None:
+    queues = list(dict.fromkeys(queues or star.queues))
+    if not queues:
+        raise ConfigError("no table in the model has a queue; add one, or use `starfeed load`")
+    health = Health(queues)
+    shared = Shared(settings, star, health, drain)
+    lanes = [Lane(shared, queue) for queue in queues]
+    metrics.start_series(star, queues)
+    metrics.READY.set_function(lambda: not health.unready())
+    loop = asyncio.get_running_loop()
+
+    def stop() -> None:
+        loop.call_later(0 if shared.stopping.is_set() else _GRACE_SECONDS, cancel)
+        shared.stopping.set()
+        for lane in lanes:
+            lane.wake()
+
+    def cancel() -> None:
+        for task in tasks:
+            task.cancel()
+
+    with serving(settings.metrics_address, endpoints(health), "STARFEED_METRICS_ADDRESS") as url:
+        tasks = [asyncio.create_task(_supervise(shared, lane)) for lane in lanes]
+        for each in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(each, stop)
+        log.info("started", queues=queues, model=star.hash, metrics=f"{url}/metrics")
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+        if not shared.stopping.is_set():
+            stop()
+        for outcome in await asyncio.gather(*tasks, return_exceptions=True):
+            if isinstance(outcome, Exception):
+                raise outcome
+    log.info("stopped")
+
+
+async def _supervise(shared: Shared, lane: Lane) -> None:
+    try:
+        await lane.run()
+    except Exception as error:
+        failure = error
+        if not isinstance(error, StarfeedError):
+            log.error("failed", queue=lane.queue, **whereabouts(error))
+            failure = StarfeedError(f"an unforeseen {type(error).__name__}; no message was lost")
+        if lane.returns >= _RETURNS_AT_RISK and not shared.drain:
+            # To exit is to be restarted, and each restart brings these messages nearer the limit.
+            log.error("halted", queue=lane.queue, cause=str(failure), returns=lane.returns)
+            shared.health.report(lane.queue, "halted; mend the cause in the log, and restart")
+            shared.health.finish(lane.queue)
+            await shared.stopping.wait()
+        raise failure from None
+    shared.health.finish(lane.queue)
