@@ -1,41 +1,22 @@
 """Connections to RabbitMQ, and the one place where its errors become starfeed's."""
 
 import asyncio
-import struct
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any, cast
 
 import aio_pika
 import aiormq
 from aiormq.connection import TCPTransportFactory, TLSTransportFactory, TransportFactory
-from pamqp import decode
 from yarl import URL
 
+from starfeed.broker.frames import FrameSorter
 from starfeed.errors import ConfigError, OutageError, StarfeedError
 
 SERVER = "RabbitMQ"
 ANSWER_SECONDS = 10
 # The client gives up after three missed beats and the broker after two, so well within 30 s.
 _HEARTBEAT_SECONDS = 5
-
-
-def _forgive(kind: str, instead: Callable[[bytes], tuple[int, Any]]) -> None:
-    """A property that pamqp can't decode closes the connection, and so blocks the whole queue."""
-    strict = decode.METHODS[kind]
-
-    def forgiving(data: bytes) -> tuple[int, Any]:
-        try:
-            return strict(data)
-        except (ValueError, ArithmeticError, OSError, RecursionError):
-            return instead(data)
-
-    decode.METHODS[kind] = forgiving
-
-
-_forgive("timestamp", lambda data: (8, None))
-_forgive("shortstr", lambda d: (d[0] + 1, d[1 : d[0] + 1].decode(errors="backslashreplace")))
-_forgive("table", lambda data: (struct.unpack_from(">I", data)[0] + 4, {}))
 
 
 @asynccontextmanager
@@ -66,19 +47,21 @@ class Client(TransportFactory):
     """A connection, with its socket at hand so that a full consumer can stop reading."""
 
     connection: aio_pika.Connection
+    frames: FrameSorter
     transport: asyncio.Transport | None = None
 
     async def create(
         self, url: URL, **options: Any
     ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         factory = TLSTransportFactory() if url.scheme == "amqps" else TCPTransportFactory()
-        # With no limit of its own, the stream never undoes the consumer's pause.
-        reader, writer = await factory.create(url, limit=2**40, **options)
+        reader, writer = await factory.create(url, **options)
+        self.frames = FrameSorter(reader.feed_data)
+        reader.feed_data = self.frames  # type: ignore[assignment,method-assign]
         self.transport = writer.transport  # type: ignore[assignment]
         return reader, writer
 
     async def channel(self, confirms: bool = False) -> aiormq.Channel:
-        """aio-pika's underlay channel: its message objects cost a third of the rate."""
+        """aio-pika's underlay channel, which has no message objects to pay for."""
         channel = await self.connection.channel(
             publisher_confirms=confirms, on_return_raises=confirms
         )

@@ -1,15 +1,13 @@
 """Receives a queue's messages into an inbox that is bounded by count and by bytes."""
 
 import asyncio
-import time
 from collections import deque
 from contextlib import suppress
-from typing import Any
 
 import aiormq
 
 from starfeed.broker.client import SERVER, Client, answered
-from starfeed.broker.delivery import Delivery, digest
+from starfeed.broker.delivery import Delivery
 from starfeed.broker.queues import Depth, depth
 from starfeed.errors import OutageError, StarfeedError
 
@@ -28,6 +26,7 @@ class Consumer:
         assert client.transport is not None
         self._transport = client.transport
         self._channel = channel
+        client.frames.on_deliveries = self._receive
         self._queue = queue
         self._batch_size = batch_size
         self.window = max(_USUAL_WINDOW, 2 * batch_size)
@@ -45,31 +44,20 @@ class Consumer:
         channel.on_consumer_cancel_callbacks.add(lambda _: self._lose("the queue was deleted"))
         async with answered():
             await channel.basic_qos(prefetch_count=self.window)
-            await channel.basic_consume(self._queue, self._receive)
+            await channel.basic_consume(self._queue, lambda _: None)
 
     def _lose(self, cause: str) -> None:
         self._lost = self._lost or cause
         self._news.set()
 
-    async def _receive(self, message: aiormq.abc.DeliveredMessage) -> None:
-        frame: Any = message.delivery
-        body = message.body
-        self._inbox.append(
-            Delivery(
-                frame.delivery_tag,
-                frame.redelivered,
-                frame.routing_key,
-                message.header.properties,
-                body,
-                digest(body),
-                time.time_ns() // 1000,
-            )
-        )
-        self._bytes += len(body)
+    def _receive(self, deliveries: list[Delivery]) -> None:
+        self._inbox += deliveries
+        self._bytes += sum([len(delivery.body) for delivery in deliveries])
         if self._bytes > _INBOX_BYTES and not self._paused:
             self._paused = True
             self._transport.pause_reading()
-        self._news.set()
+        if deliveries:
+            self._news.set()
 
     def check(self) -> None:
         if self._lost:
