@@ -1,0 +1,122 @@
+"""What the star should hold after some events, worked out slowly and without starfeed's code.
+
+A model is plain data: {dimension: {column: scd kind}}. Events are given in order of arrival,
+which matters only between equal times.
+"""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import NamedTuple
+
+INFERRED_FROM = datetime(1900, 1, 1, tzinfo=UTC)
+
+
+class Change(NamedTuple):
+    dimension: str
+    member: object
+    time: datetime
+    values: dict  # a missing column is absent, and None is NULL
+    deleted: bool = False
+
+
+class Item(NamedTuple):
+    product: str
+    quantity: int
+    unit_price: Decimal
+
+
+class Revision(NamedTuple):
+    order: str
+    time: datetime
+    as_of: datetime | None = None
+    customer: int | None = None
+    items: tuple = ()
+    deleted: bool = False
+
+
+class Version(NamedTuple):
+    valid_from: datetime
+    valid_to: datetime | None
+    values: dict
+    inferred: bool = False
+
+
+class Line(NamedTuple):
+    as_of: datetime
+    quantity: int
+    unit_price: Decimal
+    links: dict  # {dimension: (member, the start of its version)}
+
+
+class Snapshot(NamedTuple):
+    versions: dict  # {(dimension, member): [Version]}, oldest first
+    lines: dict  # {(order, line number): Line}
+
+
+def _given(changes, column):
+    return [c.values[column] for c in changes if not c.deleted and column in c.values]
+
+
+def _latest(changes, column):
+    return [None, *_given(changes, column)][-1]
+
+
+def _earliest(changes, column):
+    return next((value for value in _given(changes, column) if value is not None), None)
+
+
+# What a column of each kind shows, from all of a member's changes and those up to the version.
+SHOWN = {
+    0: lambda column, ever, so_far: _earliest(ever, column),
+    1: lambda column, ever, so_far: _latest(ever, column),
+    2: lambda column, ever, so_far: _latest(so_far, column),
+}
+
+
+def _in_time_order(events):
+    return sorted(events, key=lambda event: event.time)
+
+
+def member_versions(columns, changes):
+    ever = _in_time_order(changes)
+    versions, before = [], None
+    for time in sorted({change.time for change in ever}):
+        so_far = [change for change in ever if change.time <= time]
+        state = {column: SHOWN[kind](column, ever, so_far) for column, kind in columns.items()}
+        if so_far[-1].deleted:
+            state = None
+        if state != before:
+            if before is not None:
+                versions[-1] = versions[-1]._replace(valid_to=time)
+            if state is not None:
+                versions.append(Version(time, None, state))
+        before = state
+    return versions
+
+
+def version_as_of(versions, moment):
+    return [versions[0], *(version for version in versions if version.valid_from <= moment)][-1]
+
+
+def expected(model, events):
+    """The Snapshot. It has an inferred member only where a line points at it."""
+    logs, versions, lines = {}, {}, {}
+    for event in events:
+        if isinstance(event, Change):
+            logs.setdefault((event.dimension, event.member), []).append(event)
+    for (dimension, member), changes in logs.items():
+        if history := member_versions(model[dimension], changes):
+            versions[dimension, member] = history
+
+    def link(dimension, member, as_of):
+        inferred = Version(INFERRED_FROM, None, dict.fromkeys(model[dimension]), inferred=True)
+        history = versions.setdefault((dimension, member), [inferred])
+        return member, version_as_of(history, as_of).valid_from
+
+    standing = {e.order: e for e in _in_time_order(events) if isinstance(e, Revision)}
+    for order in standing.values():
+        for number, item in enumerate(() if order.deleted else order.items, 1):
+            members = {"customer": order.customer, "product": item.product}
+            links = {name: link(name, member, order.as_of) for name, member in members.items()}
+            lines[order.order, number] = Line(order.as_of, item.quantity, item.unit_price, links)
+    return Snapshot(versions, lines)
