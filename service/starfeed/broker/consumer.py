@@ -44,7 +44,8 @@ class Consumer:
         channel.on_consumer_cancel_callbacks.add(lambda _: self._lose("the queue was deleted"))
         async with answered():
             await channel.basic_qos(prefetch_count=self.window)
-            await channel.basic_consume(self._queue, lambda _: None)
+            # Deliveries come through the frame sorter, never through this callback.
+            await channel.basic_consume(self._queue, lambda _: asyncio.sleep(0))
 
     def _lose(self, cause: str) -> None:
         self._lost = self._lost or cause

@@ -39,7 +39,7 @@ _forgive("shortstr", lambda d: (d[0] + 1, d[1 : d[0] + 1].decode(errors="backsla
 _forgive("table", lambda data: (struct.unpack_from(">I", data)[0] + 4, {}))
 
 # One producer's content headers often differ in nothing but the body's size.
-_unmarshal_header = lru_cache(maxsize=512)(unmarshal)
+_unmarshal_header: Callable[[bytes], Any] = lru_cache(maxsize=512)(unmarshal)
 
 
 class FrameSorter:

@@ -59,10 +59,10 @@ def mark(records: Sequence[Record], stamp: int, batch_id: int, by_content: bool)
 class QueueLoader:
     def __init__(self, star: Star, queue: str, settings: Settings) -> None:
         self.star, self.queue = star, queue
+        self._tables = star.fed_by(queue)
         self.ordered = star.queues[queue].ordering == "queue"
         self.position = books.Position()
         self._reader = Reader.of_queue(star, queue, settings)
-        self._tables = star.fed_by(queue)
 
     def read(self, deliveries: Sequence[Delivery], redelivered: int = 0) -> Pending:
         now = datetime.now(UTC)

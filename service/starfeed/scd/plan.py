@@ -130,15 +130,23 @@ def _inherit_keys(stored: list[Version], wanted: list[Version]) -> dict[int | No
     for version in wanted:
         if version.key is None and version.valid_from in free:
             version.key = free.pop(version.valid_from).key
-    # What is left may have moved: its start changed, and it still covers some of its old span.
-    moved = list(free.values())[::-1]
-    for version in wanted:
-        while moved and moved[-1].valid_to and moved[-1].valid_to <= version.valid_from:
-            moved.pop()
-        overlaps = moved and (not version.valid_to or moved[-1].valid_from < version.valid_to)
-        if overlaps and version.key is None:
-            version.key = moved.pop().key
+    # What is left has moved: to an earlier start, or failing that to a later one.
+    keyless = [version for version in wanted if version.key is None]
+    for version, old in list(_holding(keyless, list(free.values()))):
+        version.key = free.pop(old.valid_from).key
+    for old, version in _holding(list(free.values()), [v for v in keyless if v.key is None]):
+        version.key = old.key
     return by_key
+
+
+def _holding(spans: list[Version], starts: list[Version]) -> Iterator[tuple[Version, Version]]:
+    """Each of `spans` with the first of `starts` that starts inside it, if any."""
+    waiting = starts[::-1]
+    for span in spans:
+        while waiting and waiting[-1].valid_from < span.valid_from:
+            waiting.pop()
+        if waiting and (span.valid_to is None or waiting[-1].valid_from < span.valid_to):
+            yield span, waiting.pop()
 
 
 def _spans(stored: list[Version], wanted: list[Version]) -> Iterator[Span]:

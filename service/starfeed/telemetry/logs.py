@@ -7,7 +7,7 @@ import traceback
 import structlog
 
 
-def configure_logging(level: int = logging.INFO) -> None:
+def configure_logging() -> None:
     renderer: structlog.typing.Processor = structlog.processors.JSONRenderer()
     if sys.stderr.isatty():
         renderer = structlog.dev.ConsoleRenderer(repr_native_str=True)
@@ -17,11 +17,9 @@ def configure_logging(level: int = logging.INFO) -> None:
             structlog.processors.TimeStamper(fmt="iso", utc=True),
             renderer,
         ],
-        wrapper_class=structlog.make_filtering_bound_logger(level),
+        wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
         logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
     )
-    # The libraries' own lines can quote bodies. What matters in them arrives as an exception.
-    logging.getLogger().addHandler(logging.NullHandler())
 
 
 def whereabouts(error: BaseException) -> dict[str, object]:

@@ -7,7 +7,7 @@ from functools import cache
 from pydantic import TypeAdapter
 from pydantic_core import SchemaValidator, core_schema, to_json
 
-from starfeed.model.records import Record, member_key
+from starfeed.model.records import Key, Record, member_key
 from starfeed.model.star import Dimension, Star
 from starfeed.model.values import PYTHON_TYPES
 from starfeed.scd.placing import history_order
@@ -79,7 +79,7 @@ async def forget_changes(batch: Transaction, dimension: Dimension, members: Sequ
 
 async def logged_members(
     connection: Connection, star: Star, dimension: Dimension, changes: int = 20_000
-) -> AsyncIterator[dict[str, tuple[object, ...]]]:
+) -> AsyncIterator[dict[str, Key]]:
     """Every member in the log with its typed key, in pages of about so many changes."""
     after = ""
     while rows := await connection.fetch(
