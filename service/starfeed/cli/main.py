@@ -1,12 +1,13 @@
 """The `starfeed` command. Each command imports what it needs as it runs, to start quickly."""
 
+import logging
 import sys
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from starfeed.cli import demo, worker
+from starfeed.cli import demo, rejects, reports, worker
 from starfeed.cli.output import printable
 from starfeed.errors import StarfeedError
 
@@ -17,8 +18,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (demo.demo, worker.run, worker.migrate, worker.publish):
+for command in (demo.demo, worker.run, worker.migrate, worker.publish, reports.verify):
     app.command()(command)
+app.add_typer(rejects.app, name="rejects")
 
 
 def _version(wanted: bool) -> None:
@@ -37,6 +39,8 @@ def _about(
 
 
 def main() -> None:
+    # The libraries' own lines can quote bodies. What matters in them arrives as an exception.
+    logging.getLogger().addHandler(logging.NullHandler())
     try:
         app(prog_name="starfeed")
     except StarfeedError as error:

@@ -140,7 +140,11 @@ async def read_rejects(
 
 
 async def list_rejects(
-    connection: Connection, star: Star, selection: Selection, limit: int, before: int | None = None
+    connection: Connection,
+    star: Star,
+    selection: Selection,
+    limit: int | None,
+    before: int | None = None,
 ) -> list[dict[str, Any]]:
     """Newest first, without their bodies."""
     rows = await connection.fetch(

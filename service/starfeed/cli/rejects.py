@@ -1,0 +1,198 @@
+"""`rejects list`, `show`, `replay` and `drop`."""
+
+import base64
+import re
+import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from starfeed.cli import options as flag
+from starfeed.cli.database import for_reading, for_writing
+from starfeed.cli.options import complete, configure, read_file, read_moment
+from starfeed.cli.output import cell, print_json, print_table, say
+from starfeed.errors import ConfigError, StarfeedError
+from starfeed.model.star import Star
+from starfeed.warehouse.rejects import Reject, Selection, drop_rejects, list_rejects, read_rejects
+
+app = typer.Typer(no_args_is_help=True, help="Work on rejected messages.", rich_markup_mode=None)
+
+Ids = Annotated[list[int] | None, Argument(metavar="[ID]...", min=1, max=2**63 - 1)]
+All = Annotated[bool, Option("--all", help="Every reject.")]
+Queue = Annotated[str | None, Option(help="Those from this queue.")]
+Reason = Annotated[str | None, Option(help="Those of this kind, or whose reason has this text.")]
+Since = Annotated[str | None, Option(help="Those since a time, or a span such as 90m, 2h or 7d.")]
+
+_SHOWN_FAILURES = 20
+
+
+def _select(
+    star: Star,
+    ids: list[int] | None,
+    everything: bool,
+    queue: str | None,
+    reason: str | None,
+    since: str | None,
+) -> Selection:
+    if not (ids or everything or queue or reason or since):
+        raise ConfigError("choose rejects by id, or with --all, --queue, --reason or --since")
+    moment = None
+    if since and (span := re.fullmatch(r"(\d{1,5})([smhd])", since)):
+        seconds = int(span[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[span[2]]
+        moment = datetime.now(UTC) - timedelta(seconds=seconds)
+    elif since:
+        moment = read_moment("--since", since, star)
+    return Selection(ids or (), queue, reason, moment)
+
+
+def _require_found(selection: Selection, count: int) -> None:
+    if count < len(set(selection.ids)):
+        raise StarfeedError("there is no reject under some of these ids; see `rejects list`")
+
+
+@app.command("list")
+def list_(
+    ids: Ids = None,
+    everything: Annotated[bool, Option("--all", help="Without a limit.")] = False,
+    queue: Queue = None,
+    reason: Reason = None,
+    since: Since = None,
+    limit: Annotated[int, Option(min=1, help="The most to show.")] = 100,
+    as_json: flag.Json = False,
+    database_url: flag.DatabaseUrl = None,
+    model: flag.Model = None,
+) -> None:
+    """List rejects, newest first."""
+    settings, star = configure(database_url=database_url, model=model)
+    selection = _select(star, ids, True, queue, reason, since)
+
+    async def read() -> list[dict[str, Any]]:
+        async with for_reading(settings, star) as (connection, _):
+            return await list_rejects(
+                connection, star, selection, None if everything else limit + 1
+            )
+
+    rows = complete(read())
+    shown = rows if everything else rows[:limit]
+    print_json(shown) if as_json else print_table("Rejects", shown)
+    if len(shown) < len(rows):
+        print("There are older ones too; raise --limit, or pass --all.", file=sys.stderr)
+
+
+def _described(reject: Reject) -> dict[str, Any]:
+    names = ("reject_id", "rejected_at", "queue", "batch_id", "kind", "reason", "properties")
+    return {name: getattr(reject, name) for name in names}
+
+
+@app.command()
+def show(
+    ids: Ids = None,
+    everything: All = False,
+    queue: Queue = None,
+    reason: Reason = None,
+    since: Since = None,
+    body: Annotated[bool, Option("--body", help="Write only the body's exact bytes.")] = False,
+    as_json: flag.Json = False,
+    database_url: flag.DatabaseUrl = None,
+    model: flag.Model = None,
+) -> None:
+    """Show rejects with their properties and bodies."""
+    settings, star = configure(database_url=database_url, model=model)
+    selection = _select(star, ids, everything, queue, reason, since)
+    documents = []
+
+    def emit(reject: Reject) -> None:
+        text = reject.body.decode(errors="backslashreplace")
+        if as_json:
+            exact = base64.b64encode(reject.body).decode()
+            documents.append(_described(reject) | {"body": text, "body_base64": exact})
+        elif body and not sys.stdout.isatty():
+            sys.stdout.buffer.write(reject.body)
+        else:
+            for name, value in () if body else _described(reject).items():
+                say(f"{name}: {cell(value)}")
+            for line in [*text.expandtabs().splitlines(), ""]:
+                say(line)
+
+    async def read() -> None:
+        count = 0
+        async with for_reading(settings, star) as (connection, _):
+            async for rejects in read_rejects(connection, star, selection):
+                for reject in rejects:
+                    emit(reject)
+                count += len(rejects)
+        _require_found(selection, count)
+
+    complete(read())
+    if as_json:
+        print_json(documents)
+
+
+@app.command()
+def replay(
+    ids: Ids = None,
+    everything: All = False,
+    queue: Queue = None,
+    reason: Reason = None,
+    since: Since = None,
+    file: Annotated[Path | None, Option(help="A corrected body for the one ID.")] = None,
+    as_json: flag.Json = False,
+    database_url: flag.DatabaseUrl = None,
+    model: flag.Model = None,
+) -> None:
+    """Load rejects again. Each keeps its first stamp and place."""
+    from starfeed.loader.replay import replay
+
+    settings, star = configure(database_url=database_url, model=model)
+    selection = _select(star, ids, everything, queue, reason, since)
+    if file and len(selection.ids) != 1:
+        raise ConfigError("--file corrects one reject; give exactly one id")
+    corrected = read_file(file) if file else None
+
+    async def attempt_all() -> tuple[int, int, list[dict[str, Any]]]:
+        loaded, failed, failures = 0, 0, []
+        async with for_writing(settings, star) as connection:
+            async for attempt in replay(connection, star, settings, selection, corrected):
+                if attempt.rejection is None:
+                    loaded += 1
+                elif (failed := failed + 1) <= _SHOWN_FAILURES:
+                    reason = attempt.rejection.reason
+                    failures.append({"reject_id": attempt.reject.reject_id, "reason": reason})
+        return loaded, failed, failures
+
+    loaded, failed, failures = complete(attempt_all())
+    if as_json:
+        print_json({"loaded": loaded, "rejected": failed, "failures": failures})
+    else:
+        if failures:
+            print_table("Still rejected", failures)
+        say(f"Loaded {loaded:,}; {failed:,} still rejected.")
+    _require_found(selection, loaded + failed)
+    raise typer.Exit(1 if failed else 0)
+
+
+@app.command()
+def drop(
+    ids: Ids = None,
+    everything: All = False,
+    queue: Queue = None,
+    reason: Reason = None,
+    since: Since = None,
+    as_json: flag.Json = False,
+    database_url: flag.DatabaseUrl = None,
+    model: flag.Model = None,
+) -> None:
+    """Delete rejects for good."""
+    settings, star = configure(database_url=database_url, model=model)
+    selection = _select(star, ids, everything, queue, reason, since)
+
+    async def delete() -> int:
+        async with for_reading(settings, star) as (connection, _):
+            return await drop_rejects(connection, star, selection)
+
+    count = complete(delete())
+    print_json({"dropped": count}) if as_json else say(f"Dropped {count:,}.")
+    _require_found(selection, count)

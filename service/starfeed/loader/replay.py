@@ -1,0 +1,82 @@
+"""Gives rejected messages another try, each at its first stamp and place."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from starfeed.errors import RejectionError
+from starfeed.loader.batch import Apply, run_batch
+from starfeed.loader.queue import mark
+from starfeed.messages.reader import Reader
+from starfeed.model.records import Record
+from starfeed.model.star import Star
+from starfeed.settings import Settings
+from starfeed.warehouse.connection import Connection
+from starfeed.warehouse.rejects import (
+    Reject,
+    Selection,
+    lock_rejects,
+    read_rejects,
+    remove_rejects,
+    update_rejects,
+)
+from starfeed.warehouse.transaction import Transaction
+
+
+@dataclass
+class Attempt:
+    reject: Reject
+    records: Sequence[Record] = ()
+    rejection: RejectionError | None = None  # None once it has loaded
+
+
+async def replay(
+    connection: Connection,
+    star: Star,
+    settings: Settings,
+    selection: Selection,
+    corrected: bytes | None = None,
+) -> AsyncIterator[Attempt]:
+    readers = {queue: Reader.of_queue(star, queue, settings) for queue in star.queues}
+
+    def read(reject: Reject) -> Attempt:
+        body = reject.body if corrected is None else corrected
+        try:
+            if reject.queue not in readers:
+                raise RejectionError("no_queue", f"the model has no queue {reject.queue!r} now")
+            records = readers[reject.queue].read(body, datetime.now(UTC)).records
+        except RejectionError as error:
+            return Attempt(reject, rejection=RejectionError(error.kind, error.reason))
+        by_content = star.queues[reject.queue].ordering == "event_time"
+        mark(records, reject.arrival, reject.batch_id, by_content)
+        return Attempt(reject, records)
+
+    async for rejects in read_rejects(connection, star, selection, settings.batch_size):
+        attempts = [read(reject) for reject in rejects]
+        for attempt in await _commit(connection, star, attempts, corrected is None):
+            yield attempt
+
+
+async def _commit(
+    connection: Connection, star: Star, attempts: list[Attempt], as_stored: bool
+) -> list[Attempt]:
+    outcomes: list[Attempt] = []
+
+    async def work(batch: Transaction, apply: Apply[Attempt]) -> None:
+        present = await lock_rejects(batch, [attempt.reject.reject_id for attempt in attempts])
+        outcomes[:] = [replace(each) for each in attempts if each.reject.reject_id in present]
+        for attempt, refusal in await apply([each for each in outcomes if each.records]):
+            attempt.rejection = refusal
+        failed = [
+            replace(each.reject, kind=each.rejection.kind, reason=each.rejection.reason)
+            for each in outcomes
+            if each.rejection
+        ]
+        # A correction that fails says nothing about the stored body.
+        await update_rejects(batch, failed if as_stored else [])
+        await remove_rejects(batch, [a.reject.reject_id for a in outcomes if not a.rejection])
+        batch.messages, batch.rejects = len(outcomes), len(failed)
+
+    tables = {star.tables[record.table] for each in attempts for record in each.records}
+    await run_batch(connection, star, "replay", tables, work)
+    return outcomes
