@@ -2,13 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test chaos lint bench
 
 demo: .venv/.sandbox
 	$(BIN)/starfeed demo $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest -n 2 $(ARGS)
+
+chaos: .venv/.dev
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""Traffic through three workers under faults, checked against the reference: `make chaos`."""

@@ -1,0 +1,77 @@
+"""What the warehouse must hold once the queues are drained."""
+
+from bisect import bisect_right
+from collections import Counter
+from itertools import accumulate
+
+from tests.chaos.traffic import is_untimed
+from tests.reference import Change, Snapshot, expected
+from tests.translation import MODEL, snapshot
+
+
+async def check(connection, posts):
+    stored = _without_stamps(await snapshot(connection))
+    wanted = _without_stamps(expected(MODEL, [post.event for post in posts if post.event]))
+    _require_equal("members", stored.versions, wanted.versions)
+    _require_equal("order lines", stored.lines, wanted.lines)
+
+    # A change that is applied twice in a row makes no version, but the change log shows it.
+    logged = await connection.fetchval("SELECT count(*) FROM etl.change WHERE own_time IS NULL")
+    sent = sum(map(_is_untimed_change, posts))
+    assert logged == sent, f"{logged} untimed changes are logged, and {sent} were published"
+
+    rejects = await connection.fetch("SELECT queue, body FROM etl.reject")
+    bad = Counter((post.queue, post.body.encode()) for post in posts if post.kind == "bad")
+    _require_equal("rejects", Counter(map(tuple, rejects)), bad)
+
+
+async def in_flight(connection, posts, strikes):
+    """How many faults fell while a change was confirmed and not yet committed."""
+    rows = await connection.fetch(
+        """SELECT finished_at FROM etl.change JOIN etl.batch USING (batch_id)
+           WHERE own_time IS NULL ORDER BY finished_at"""
+    )
+    commits = [row[0] for row in rows]
+    sent = list(accumulate(map(_is_untimed_change, posts), initial=0))
+    return sum(bisect_right(commits, each.time) < sent[each.confirmed] for each in strikes)
+
+
+def _is_untimed_change(post):
+    return post.kind.startswith("untimed") and isinstance(post.event, Change)
+
+
+def _without_stamps(star):
+    """Numbers an untimed member's times from 0, which keeps its versions' order and gaps."""
+    ranks = {}
+    for (dimension, member), history in star.versions.items():
+        if is_untimed(member):
+            times = {time for version in history for time in version[:2] if time}
+            ranks[dimension, member] = {time: rank for rank, time in enumerate(sorted(times))}
+
+    def place(key, time):
+        return ranks.get(key, {}).get(time, time)
+
+    versions = {
+        key: [
+            each._replace(
+                valid_from=place(key, each.valid_from), valid_to=place(key, each.valid_to)
+            )
+            for each in history
+        ]
+        for key, history in star.versions.items()
+    }
+    lines = {
+        key: line._replace(
+            links={name: (m, place((name, m), start)) for name, (m, start) in line.links.items()}
+        )
+        for key, line in star.lines.items()
+    }
+    return Snapshot(versions, lines)
+
+
+def _require_equal(what, stored, wanted):
+    wrong = [key for key in {**wanted, **stored} if stored.get(key) != wanted.get(key)]
+    assert not wrong, (
+        f"{len(wrong)} of {len(wanted)} {what} differ, such as {wrong[:10]}. The first:\n"
+        f"stored {stored.get(wrong[0])}\nwanted {wanted.get(wrong[0])}"
+    )
