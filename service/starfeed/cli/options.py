@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from typer import Option
+from typer import Argument, Option
 
 from starfeed.errors import ConfigError
 from starfeed.model.load import load_model
@@ -30,6 +30,8 @@ Model = Annotated[Path | None, _setting("model", "FILE", "The model file.")]
 MetricsAddress = Annotated[str | None, _setting("metrics-address", "HOST:PORT", "For /metrics.")]
 BatchSize = Annotated[int | None, _setting("batch-size", "N", "The most in one transaction.")]
 KeyRange = Annotated[str | None, _setting("key-range", "LOW-HIGH", "The surrogate keys to use.")]
+DimensionName = Annotated[str, Argument(metavar="DIMENSION", help="Its name in the model.")]
+MemberKey = Annotated[list[str], Argument(metavar="KEY...", help="Each part of the business key.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from hashlib import blake2b
 from typing import Any
 
-from starfeed.model.star import Table
+from starfeed.errors import ConfigError
+from starfeed.model.star import Star, Table
 from starfeed.model.times import EPOCH, TICK
 from starfeed.model.values import canonical, read_value
 
@@ -92,3 +93,17 @@ class Reading:
     records: list[Record]
     skipped: int = 0  # records that `where` passed over
     unread: Sequence[str] = ()  # paths of elements that the model doesn't read
+
+
+def typed_key(star: Star, table: Table, parts: Sequence[str]) -> Key:
+    """A key as a person gives it."""
+    if len(parts) != len(table.key):
+        raise ConfigError(f"give one value for each of: {', '.join(table.key)}")
+    key = []
+    for name, part in zip(table.key, parts, strict=True):
+        field = table.fields[name]
+        try:
+            key.append(read_value(part.strip(), field.type, field.format, star.zone))
+        except ValueError as error:
+            raise ConfigError(f"{name} {part!r} {error}") from None
+    return tuple(key)
