@@ -34,7 +34,7 @@ class Consumer:
         self._bytes = 0
         self._paused = False
         self._news = asyncio.Event()
-        self._lost: str | None = None
+        self.lost: str | None = None
         self._asking: asyncio.Task[None] | None = None
         self.ready = 0  # messages that waited in the broker when it last said
 
@@ -48,7 +48,7 @@ class Consumer:
             await channel.basic_consume(self._queue, lambda _: asyncio.sleep(0))
 
     def _lose(self, cause: str) -> None:
-        self._lost = self._lost or cause
+        self.lost = self.lost or cause
         self._news.set()
 
     def _receive(self, deliveries: list[Delivery]) -> None:
@@ -61,15 +61,15 @@ class Consumer:
             self._news.set()
 
     def check(self) -> None:
-        if self._lost:
-            raise OutageError(SERVER, self._lost)
+        if self.lost:
+            raise OutageError(SERVER, self.lost)
 
     def wake(self) -> None:
         self._news.set()
 
     async def take(self, patience: float) -> list[Delivery]:
         """Whatever has arrived, up to a batch. Empty if nothing does for `patience` seconds."""
-        if not self._inbox and not self._lost:
+        if not self._inbox and not self.lost:
             await self._wait(patience)
         self.check()
         batch, size = [], 0
@@ -110,7 +110,7 @@ class Consumer:
         """Whether nothing more is on its way. Deliveries can trail an answer, so it asks again."""
         for _ in range(3):
             self.ask_depth()
-            while self._asking and not (self._asking.done() or self._inbox or self._lost):
+            while self._asking and not (self._asking.done() or self._inbox or self.lost):
                 await self._wait(1)
             self.check()
             if self._inbox or self.ready:

@@ -31,6 +31,8 @@ _STANDBY_SECONDS = 0.5
 _MAX_BACKOFF_SECONDS = 5.0
 _DEPTH_SECONDS = 2.0
 _CHORE_SECONDS = 10.0
+# Half of the delivery limit that RabbitMQ 4 gives a quorum queue by default.
+RETURNS_AT_RISK = 10
 
 
 @dataclass
@@ -105,7 +107,7 @@ class Lane:
 
     async def _consume(self, consumer: Consumer) -> None:
         star, queue, loader = self._star, self.queue, self._loader
-        tail = b""
+        tail, self.returns = b"", 0
         if loader.ordered:
             await self._wait_for_turn(consumer)
             loader.position = await self._session.run(lambda c: read_position(c, star, queue))
@@ -158,9 +160,12 @@ class Lane:
     async def _take(self, idle: bool = False) -> list[Delivery]:
         consumer = self._consumer
         assert consumer is not None
-        if self._shared.stopping.is_set():
-            raise _DoneError
         deliveries = await consumer.take(0.05 if self._shared.drain and idle else _IDLE_SECONDS)
+        if deliveries:
+            self.returns = max(self.returns, deliveries[0].returns())
+        # A stop returns messages too, so those that are near the limit get committed first.
+        if self._shared.stopping.is_set() and self.returns < RETURNS_AT_RISK:
+            raise _DoneError
         try:
             await self._chores(consumer)
             if not deliveries:
@@ -168,6 +173,7 @@ class Lane:
                 self._failures = 0
         except OutageError as outage:
             await self._regain(consumer, outage, None)
+            self._shared.health.report(self.queue, None)
         return deliveries
 
     async def _load(
@@ -183,7 +189,11 @@ class Lane:
                 break
             except OutageError as outage:
                 await self._regain(consumer, outage, pending)
+                if consumer.lost:  # Another worker on a shared queue may have had them since.
+                    for delivery in deliveries:
+                        delivery.redelivered = True
         self._failures = self.returns = 0
+        self._shared.health.report(self.queue, None)
         report_commit(self.queue, pending, batch, time.monotonic() - started)
         metrics.RETURNS.labels(self.queue).set(0)
         await consumer.acknowledge(deliveries[-1])
@@ -191,19 +201,23 @@ class Lane:
     async def _regain(
         self, consumer: Consumer, outage: OutageError, pending: Pending | None
     ) -> None:
-        """Waits for the database with the messages in hand: returning them has a limit."""
+        """Waits for the database with the messages in hand: returning them has a limit.
+
+        A batch is kept even if the broker takes it back meanwhile. Only its commit shows that a
+        full or read-only database is mended, and to consume again before that is one more return.
+        """
         if outage.server == broker.SERVER:
             raise outage
         while True:
             self._session.close()
             await self._back_off(outage)
-            consumer.check()
+            if pending is None:
+                consumer.check()
             try:
                 await self._session.open()
                 if not self._loader.ordered:
-                    break
-                if not await self._take_turn():
-                    continue
+                    return
+                has_turn = await self._take_turn()
                 position = await self._session.run(
                     lambda c: read_position(c, self._star, self.queue)
                 )
@@ -213,8 +227,8 @@ class Lane:
             ours = (self._loader.position, pending and pending.batch)
             if all(position.batch_id != known.batch_id for known in ours if known):
                 raise OutageError(broker.SERVER, "another worker took over the queue")
-            break
-        self._shared.health.report(self.queue, None)
+            if has_turn:
+                return
 
     async def _chores(self, consumer: Consumer) -> None:
         star, queue, now = self._star, self.queue, time.monotonic()
@@ -223,6 +237,7 @@ class Lane:
             self._next_depth = now + _DEPTH_SECONDS
             consumer.ask_depth()
         if now >= self._next_chores:
+            self._next_chores = now + _CHORE_SECONDS  # in case they fail
             await self._session.run(lambda c: report_backlog(c, star, queue))
             more = await self._session.run(lambda c: prune(c, star, queue))
             # On a big warehouse these counts take a while, and must stay a small part of the work.

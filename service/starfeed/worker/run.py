@@ -13,14 +13,12 @@ from starfeed.telemetry import metrics
 from starfeed.telemetry.health import Health, endpoints
 from starfeed.telemetry.http import serving
 from starfeed.telemetry.logs import whereabouts
-from starfeed.worker.lane import Lane, Shared
+from starfeed.worker.lane import RETURNS_AT_RISK, Lane, Shared
 
 log = structlog.get_logger()
 
 # Under the 30 s that Kubernetes allows. A batch that is cut short is delivered again.
 _GRACE_SECONDS = 20
-# Half of the delivery limit that RabbitMQ 4 gives a quorum queue by default.
-_RETURNS_AT_RISK = 10
 
 
 async def run_worker(settings: Settings, star: Star, queues: Sequence[str], drain: bool) -> None:
@@ -66,7 +64,7 @@ async def _supervise(shared: Shared, lane: Lane) -> None:
         if not isinstance(error, StarfeedError):
             log.error("failed", queue=lane.queue, **whereabouts(error))
             failure = StarfeedError(f"an unforeseen {type(error).__name__}; no message was lost")
-        if lane.returns >= _RETURNS_AT_RISK and not shared.drain:
+        if lane.returns >= RETURNS_AT_RISK and not shared.drain:
             # To exit is to be restarted, and each restart brings these messages nearer the limit.
             log.error("halted", queue=lane.queue, cause=str(failure), returns=lane.returns)
             shared.health.report(lane.queue, "halted; mend the cause in the log, and restart")
