@@ -1,6 +1,7 @@
 """`rejects list`, `show`, `replay` and `drop`."""
 
 import base64
+import json
 import re
 import sys
 from datetime import UTC, datetime, timedelta
@@ -113,8 +114,10 @@ def show(
             sys.stdout.buffer.write(reject.body)
         else:
             for name, value in () if body else _described(reject).items():
-                say(f"{name}: {cell(value)}")
-            for line in [*text.expandtabs().splitlines(), ""]:
+                shown = json.dumps(value, ensure_ascii=False) if name == "properties" else value
+                say(f"{name}: {cell(shown)}")
+            # `splitlines` would swallow the control characters that it also splits at.
+            for line in [*re.split(r"\r?\n", text.expandtabs()), ""]:
                 say(line)
 
     async def read() -> None:

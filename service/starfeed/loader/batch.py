@@ -76,6 +76,20 @@ async def _apply(batch: Transaction, units: Sequence[Unit]) -> None:
             await apply_revisions(batch, table, by_table[name])
 
 
+def _explained(star: Star, unit: Unit, refusal: RejectionError) -> RejectionError:
+    """PostgreSQL names its constraint at best, and never the record."""
+    if refusal.kind != "refused":
+        return refusal
+    first, others = unit.records[0], len(unit.records) - 1
+    record = f"{star.tables[first.table].name} {first.member[:80]}"
+    record += f" or one of the {others:,} after it" if others else ""
+    return RejectionError(
+        refusal.kind,
+        f"{record}: {refusal.reason} Correct the message, or the table's constraint, "
+        "trigger or sql column.",
+    )
+
+
 async def _isolate(batch: Transaction, units: Sequence[U]) -> list[tuple[U, RejectionError]]:
     """Applies the units in their order, halving around each one that is refused."""
     counts = {table: counted.copy() for table, counted in batch.counts.items()}
@@ -87,7 +101,7 @@ async def _isolate(batch: Transaction, units: Sequence[U]) -> list[tuple[U, Reje
     except RejectionError as refusal:
         batch.counts = defaultdict(Counter, counts)
         if len(units) == 1:
-            return [(units[0], refusal)]
+            return [(units[0], _explained(batch.star, units[0], refusal))]
         half = len(units) // 2
         return await _isolate(batch, units[:half]) + await _isolate(batch, units[half:])
     return []

@@ -31,14 +31,15 @@ class Builder:
         self.has_lines = isinstance(table, Fact) and table.lines is not None
         order = [field for slot, field in table.controls.items() if slot != DELETED]
         key = [table.fields[name] for name in table.key]
-        self._whole = Validator([*table.fields.values(), *order], zone)
+        as_of = table.as_of if isinstance(table, Fact) else None
+        self._whole = Validator([*table.fields.values(), *order], zone, as_of)
         self._line = Validator(self.line_fields.values(), zone)
         self._key = Validator(key, zone)
         self._deleted = Validator([f for s, f in table.controls.items() if s == DELETED], zone)
         # A delete needs only its key and its time, which for a fact may be its as_of.
         if needs_time and isinstance(table, Fact) and table.as_of not in table.key:
             order.append(replace(table.fields[table.as_of], required=False))
-        self._ending = Validator([*key, *order], zone)
+        self._ending = Validator([*key, *order], zone, as_of)
         is_whole = isinstance(table, Fact) or table.absent_is_null
         names = [name for name in table.fields if name not in table.key]
         self._nulls = dict.fromkeys(names) if is_whole else None

@@ -1,6 +1,7 @@
 """Bytes to an XML tree, within the limits. No entity or DTD is ever loaded."""
 
 import re
+from codecs import BOM_UTF32_BE, BOM_UTF32_LE
 from typing import Any
 
 from lxml import etree
@@ -10,17 +11,28 @@ from starfeed.settings import Settings
 
 Element = etree._Element
 
+# Leave `collect_ids` alone: turning it off makes libxml2 load external DTDs after all.
 PARSER_OPTIONS: dict[str, Any] = {
     "resolve_entities": False,
     "load_dtd": False,
     "no_network": True,
-    "collect_ids": False,
     # Left in, a comment inside a value would cut its text short.
     "remove_comments": True,
     "remove_pis": True,
     # libxml2's own limit on a text is below the limit on a message.
     "huge_tree": True,
 }
+# Up to this size, no shape of message costs much. A larger one has its names and values measured.
+SMALL_BYTES = 16 * 2**10
+_MAX_NAME = 1000
+_MAX_PROLOG = 64 * 2**10
+_UTF32_MARKS = {BOM_UTF32_LE: "UTF-32LE", BOM_UTF32_BE: "UTF-32BE"}
+_LONG_NAME = etree.XPath(
+    f"boolean(/descendant::*[string-length(name()) > {_MAX_NAME}"
+    f" or @*[string-length(name()) > {_MAX_NAME}]][1])"
+)
+# A DTD comes before the root, so these bytes rule one out, whatever encoding they declare.
+_STARTS_AT_ROOT = re.compile(rb"""(?:\xef\xbb\xbf)?(?:<\?xml[\w\s="'.-]*\?>)?\s*<[A-Za-z]""")
 _SAYS_UTF16 = re.compile(rb"(\xef\xbb\xbf)?\s*<\?xml[^>]{0,100}utf-?16", re.IGNORECASE)
 
 
@@ -36,9 +48,21 @@ def refuse_entities(root: Element, warnings: Any) -> None:
         )
 
 
+def _refuse_long_names(root: Element) -> None:
+    """Names are cached, and a namespace is declared once but spelled out in every tag."""
+    declared: Any = etree.iterwalk(root, events=("start-ns",))
+    if any(len(uri) > _MAX_NAME for _, (_, uri) in declared) or _LONG_NAME(root):
+        raise RejectionError(
+            "too_large",
+            f"the message has a name or namespace of more than {_MAX_NAME:,} characters; "
+            "shorten it",
+        )
+
+
 class Parser:
     def __init__(self, encoding: str | None, settings: Settings) -> None:
         self._parser = etree.XMLParser(encoding=encoding, **PARSER_OPTIONS)
+        self.encoding = encoding
         self._max_bytes = settings.max_message_bytes
         self._max_depth = settings.max_depth
         self._too_deep = etree.XPath(f"boolean({'/*' * (settings.max_depth + 1)})")
@@ -50,16 +74,34 @@ class Parser:
                 f"the message has {len(body):,} bytes and the limit is {self._max_bytes:,}; "
                 "split it, or raise STARFEED_MAX_MESSAGE_BYTES",
             )
+        may_have_dtd = not _STARTS_AT_ROOT.match(body)
         try:
+            if may_have_dtd and len(body) > _MAX_PROLOG:
+                self._refuse_long_prolog(body)
             root: Element = etree.fromstring(body, self._parser)
         except etree.XMLSyntaxError as error:
             raise self._explain(body, error) from None
         # Both checks cost more than a small message's parse, and the bytes often rule them out.
-        if b"!" in body:
+        if may_have_dtd:
             refuse_entities(root, self._parser.error_log)
         if len(body) > 7 * self._max_depth and self._too_deep(root):
             raise self._depth()
+        if len(body) > SMALL_BYTES:
+            _refuse_long_names(root)
         return root
+
+    def _refuse_long_prolog(self, body: bytes) -> None:
+        """The time to read a DTD grows with the square of its length."""
+        # Only a parser that is given the whole document knows these marks by itself.
+        wide = None if self.encoding else _UTF32_MARKS.get(body[:4])
+        parser = etree.XMLPullParser(["start"], encoding=wide or self.encoding, **PARSER_OPTIONS)
+        parser.feed(body[4 if wide else 0 : _MAX_PROLOG])
+        if next(parser.read_events(), None) is None:
+            raise RejectionError(
+                "too_large",
+                f"the message's first {_MAX_PROLOG:,} bytes hold no element; "
+                "remove the DTD or comments before its root",
+            )
 
     def _depth(self) -> RejectionError:
         return RejectionError(
@@ -69,7 +111,7 @@ class Parser:
         )
 
     def _explain(self, body: bytes, error: etree.XMLSyntaxError) -> RejectionError:
-        cause = " ".join(error.msg.split())
+        cause = " ".join(word[:80] for word in error.msg.split()[:60])
         if not body.strip():
             return RejectionError("empty", "the message is empty; publish an XML document")
         if "Excessive depth" in cause:

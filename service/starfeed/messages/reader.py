@@ -6,7 +6,7 @@ from typing import Self
 
 from starfeed.errors import RejectionError
 from starfeed.messages.build import Builder
-from starfeed.messages.document import Element, Parser, local_name
+from starfeed.messages.document import SMALL_BYTES, Element, Parser, local_name
 from starfeed.messages.walk import Faults, Raw, Walk, descend, outermost
 from starfeed.model.file import QueueSpec
 from starfeed.model.records import Reading, Record
@@ -14,6 +14,8 @@ from starfeed.model.star import Fact, Star
 from starfeed.settings import Settings
 
 _MAX_UNREAD_PATH = 200
+# A value that many records or lines share is sent once, but stored for each of them.
+_MAX_GROWTH = 8
 
 
 class TableReader:
@@ -30,6 +32,7 @@ class Reader:
         self.tables = [TableReader(builder) for builder in builders]
         self.parser = Parser(queue.encoding, settings)
         self._rejects_unread = queue.unread == "reject"
+        self._max_text = _MAX_GROWTH * settings.max_message_bytes
 
     @classmethod
     def of_queue(cls, star: Star, queue: str, settings: Settings) -> Self:
@@ -40,11 +43,13 @@ class Reader:
 
     def read(self, body: bytes, now: datetime) -> Reading:
         root = self.parser.parse(body)
-        return self.read_tree(root, now, {})
+        return self.read_tree(root, now, {}, len(body) > SMALL_BYTES)
 
-    def read_tree(self, root: Element, now: datetime, above: dict[object, Raw]) -> Reading:
+    def read_tree(
+        self, root: Element, now: datetime, above: dict[object, Raw], is_large: bool = False
+    ) -> Reading:
         records: list[Record] = []
-        skipped, found = 0, False
+        skipped, found, text = 0, False, 0
         seen = {root}
         for table in self.tables:
             builder = table.builder
@@ -58,6 +63,12 @@ class Reader:
                 if table.lines:
                     elements = descend(element, table.lines, seen)
                     lines = [table.line_walk.read(line, faults, seen, above) for line in elements]
+                if is_large and (text := text + _stored_text(raw, lines)) > self._max_text:
+                    raise RejectionError(
+                        "too_large",
+                        "the message's records and lines repeat the values that they share to "
+                        f"more than {self._max_text:,} characters; split it, or shorten those",
+                    )
                 if builder.where and not _is_unclear(faults) and not builder.wants(raw):
                     skipped += 1
                 else:
@@ -80,6 +91,11 @@ class Reader:
                 f'the model doesn\'t read {unread[0]}, and unread = "reject"; add a column',
             )
         return Reading(records, skipped, unread)
+
+
+def _stored_text(raw: Raw, lines: Sequence[Raw]) -> int:
+    header, *rest = (sum(map(len, filter(None, row.values()))) for row in (raw, *lines))
+    return header * (len(rest) or 1) + sum(rest)
 
 
 def _is_unclear(faults: Faults) -> bool:

@@ -1,7 +1,7 @@
 """Text values to typed ones, by a pydantic validator made from the model's fields."""
 
 from collections.abc import Callable, Iterable, Mapping
-from datetime import date, datetime, tzinfo
+from datetime import date, datetime, time, tzinfo
 from decimal import Decimal
 from typing import Any
 
@@ -11,15 +11,20 @@ from pydantic_core import core_schema as schema
 from starfeed.messages.walk import Raw, quoted
 from starfeed.model.records import Values
 from starfeed.model.star import Field
+from starfeed.model.times import storable
 from starfeed.model.values import TypeName, as_text, read_value
 
 # The usual spelling of each type is read without a call into Python code.
+# Years near the calendar's ends are left to the thorough reader.
 _USUAL: dict[TypeName, tuple[str, Callable[[str], Any]]] = {
     "integer": (r"^-?[0-9]{1,9}$", int),
     "bigint": (r"^-?[0-9]{1,18}$", int),
     "numeric": (r"^-?[0-9]{1,30}(\.[0-9]{1,30})?$", Decimal),
-    "date": (r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$", date.fromisoformat),
-    "timestamptz": (r"^[0-9-]{10}[T ][0-9:]{8}(\.[0-9]+)?(Z|\+00:00)$", datetime.fromisoformat),
+    "date": (r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}$", date.fromisoformat),
+    "timestamptz": (
+        r"^[12][0-9]{3}(-[0-9]{2}){2}[T ][0-9]{2}(:[0-9]{2}){2}(\.[0-9]+)?(Z|\+00:00)$",
+        datetime.fromisoformat,
+    ),
 }
 
 
@@ -28,7 +33,7 @@ class FieldError(Exception):
         self.kind, self.slot, self.complaint = kind, slot, complaint
 
 
-def _reader(field: Field, zone: tzinfo) -> Callable[[str], Any]:
+def _reader(field: Field, zone: tzinfo, is_as_of: bool) -> Callable[[str], Any]:
     codes = field.map or {}
     # A value that is already translated stays, unless the map says what all others become.
     known = (
@@ -51,14 +56,18 @@ def _reader(field: Field, zone: tzinfo) -> Callable[[str], Any]:
             raise ValueError("holds a NUL character, which PostgreSQL can't store")
         if field.max_length and len(text) > field.max_length:
             raise ValueError(f"is longer than the column's max_length, {field.max_length}")
-        return read_value(text, field.type, field.format, zone)
+        value = read_value(text, field.type, field.format, zone)
+        if is_as_of and field.type == "date":  # its first instant picks the versions
+            storable(datetime.combine(value, time.min), zone)
+        return value
 
     return read
 
 
-def _schema(field: Field, zone: tzinfo) -> CoreSchema:
+def _schema(field: Field, zone: tzinfo, is_as_of: bool) -> CoreSchema:
     call = schema.no_info_plain_validator_function
-    result: CoreSchema = schema.chain_schema([schema.str_schema(), call(_reader(field, zone))])
+    thorough = call(_reader(field, zone, is_as_of))
+    result: CoreSchema = schema.chain_schema([schema.str_schema(), thorough])
     usual: CoreSchema | None = None
     if field.type == "text":
         usual = schema.str_schema(max_length=field.max_length)
@@ -71,12 +80,14 @@ def _schema(field: Field, zone: tzinfo) -> CoreSchema:
 
 
 class Validator:
-    def __init__(self, fields: Iterable[Field], zone: tzinfo) -> None:
+    def __init__(self, fields: Iterable[Field], zone: tzinfo, as_of: str | None = None) -> None:
         self.fields: Mapping[str, Field] = {field.name: field for field in fields}
         self._validate = SchemaValidator(
             schema.typed_dict_schema(
                 {
-                    name: schema.typed_dict_field(_schema(field, zone), required=field.required)
+                    name: schema.typed_dict_field(
+                        _schema(field, zone, name == as_of), required=field.required
+                    )
                     for name, field in self.fields.items()
                 }
             )

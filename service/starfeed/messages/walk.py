@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from lxml import etree
+
 from starfeed.messages.document import Element
 from starfeed.model.paths import Path, Step, loose
 
@@ -11,13 +13,24 @@ Faults = list[tuple[str, str]]
 
 _NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
 _MAX_TAGS = 1000
+_FAULTY = "\0faulty"  # marks an ancestor whose faults are remembered beside its values
+_FEW_ATTRIBUTES = 50
+_ATTRIBUTE_VALUES = etree.XPath("@*", smart_strings=False)
+
+
+def _attributes(element: Element) -> Iterable[tuple[str, str]]:
+    """lxml's `items` searches for each value by its name, which takes quadratic time."""
+    names = element.keys()
+    if len(names) <= _FEW_ATTRIBUTES:
+        return element.items()
+    return zip(names, _ATTRIBUTE_VALUES(element), strict=True)
 
 
 def passes(element: Element, step: Step) -> bool:
     if step.test is None:
         return True
     probe, wanted = step.test
-    texts = [value for name, value in element.items() if loose(name) == probe.name]
+    texts = [value for name, value in _attributes(element) if loose(name) == probe.name]
     if not probe.attribute:
         texts += [child.text or "" for child in element if loose(str(child.tag)) == probe.name]
     return any(text.strip().casefold() == wanted for text in texts)
@@ -34,13 +47,21 @@ def matches(element: Element, path: Path) -> bool:
 
 
 def outermost(element: Element, path: Path) -> Iterator[Element]:
-    name = path.steps[-1].name
-    if loose(str(element.tag)) == name and matches(element, path):
+    last = path.steps[-1]
+    if loose(str(element.tag)) == last.name and matches(element, path):
         yield element
-        return
-    for child in element:
-        if len(child) or loose(str(child.tag)) == name:
-            yield from outermost(child, path)
+    else:
+        yield from _outermost_below(element, last, Path(path.text, 0, path.steps[:-1]))
+
+
+def _outermost_below(parent: Element, last: Step, before: Path) -> Iterator[Element]:
+    # Asked once, not for each child: a test on the parent may look at all its children.
+    fits = matches(parent, before)
+    for child in parent:
+        if fits and loose(str(child.tag)) == last.name and passes(child, last):
+            yield child
+        elif len(child):
+            yield from _outermost_below(child, last, before)
 
 
 def descend(element: Element, path: Path, seen: set[Element]) -> list[Element]:
@@ -94,7 +115,7 @@ class _Node:
         return route
 
     def read(self, element: Element, raw: Raw, faults: Faults, seen: set[Element]) -> None:
-        for name, value in element.items():
+        for name, value in _attributes(element) if element.keys() else ():
             if name == _NIL:
                 if value.strip() in ("true", "1") and not len(element):
                     for slot in self.below:
@@ -164,9 +185,14 @@ class Walk:
                 continue
             given = above.get((node, ancestor))
             if given is None:
-                given, known = {}, len(faults)
-                node.read(ancestor, given, faults, seen)
-                if len(faults) == known:
-                    above[node, ancestor] = given
+                given = above[node, ancestor] = {}
+                found: Faults = []
+                node.read(ancestor, given, found, seen)
+                if found:
+                    given[_FAULTY] = None
+                    above[node, ancestor, _FAULTY] = dict(reversed(found))
             raw |= given
+            if _FAULTY in given:
+                del raw[_FAULTY]
+                faults += [(s, c) for s, c in above[node, ancestor, _FAULTY].items() if c]
         return raw

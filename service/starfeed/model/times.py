@@ -6,6 +6,8 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 TICK = timedelta(microseconds=1)
+# The driver stores these two instants as infinities, and reads them back without a zone.
+_FIRST, _LAST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
 DAY_FIRST = "day first"
 MONTH_FIRST = "month first"
@@ -26,7 +28,7 @@ _MONTHS = [
 ]
 _CLOCK = re.compile(
     r"(?:(?:T|,? +|,? at )(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?([AP]M)?)?"
-    r" ?(Z|UTC|GMT|(?<=[:\d M])[+-]\d\d(?::?\d\d)?)?",
+    r" ?(Z|UTC|GMT|(?<=[:\d M])[+-]\d\d(?::?[0-5]\d)?)?",
     re.IGNORECASE | re.ASCII,
 )
 _DAY = re.compile(
@@ -35,8 +37,13 @@ _DAY = re.compile(
     r"(\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]{1,2}(\d{1,4})",
     re.IGNORECASE | re.ASCII,
 )
-# Python would read the offset of `2024-03-01+02:00`, an XML Schema date, as a time of day.
-_ISO = re.compile(r"\d{4}-?(?:\d\d-?\d\d|W\d\d-?\d)(?:[T ]\d.*)?", re.ASCII)
+# Python would read the offset of `2024-03-01+02:00`, an XML Schema date, as a time of day,
+# and the half hour of `T10.5` as half a second.
+_ISO = re.compile(
+    r"\d{4}-?(?:\d\d-?\d\d|W\d\d-?\d)"
+    r"(?:[T ]\d\d(?::?\d\d(?::?\d\d(?:[.,]\d+)?)?)?(?:Z|[+-]\d\d(?::?[0-5]\d(?::\d\d)?)?)?)?",
+    re.ASCII,
+)
 
 
 class AmbiguousError(ValueError):
@@ -95,7 +102,7 @@ def time_readings(text: str) -> dict[str, datetime]:
 def read_time(text: str, format: str | None) -> datetime:
     """The moment as written: naive unless the text has an offset."""
     if format and "%" in format:
-        with suppress(ValueError):
+        with suppress(ValueError, re.error):  # the latter for a format that repeats a part
             return datetime.strptime(text, format)  # noqa: DTZ007
     if _ISO.fullmatch(text):
         with suppress(ValueError):
@@ -127,6 +134,19 @@ def in_zone(moment: datetime, zone: tzinfo) -> datetime:
     if moment.time() == time.min:
         return start_of(moment.date(), zone)
     raise ValueError(f"is skipped or repeated when the clocks change in {zone}; add its offset")
+
+
+def storable(moment: datetime, zone: tzinfo) -> datetime:
+    """The moment in UTC, if it has a day both there and in the warehouse's zone."""
+    with suppress(OverflowError):
+        instant = in_zone(moment, zone).astimezone(UTC)
+        instant.astimezone(zone)
+        if _FIRST < instant < _LAST:
+            return instant
+    raise ValueError(
+        f"is at or past an end of the years 1 to 9999, in UTC or {zone}; "
+        "if it stands for no time, leave it empty"
+    )
 
 
 def microseconds(moment: datetime) -> int:

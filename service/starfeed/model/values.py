@@ -6,7 +6,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any, Literal
 from uuid import UUID
 
-from starfeed.model.times import AmbiguousError, in_zone, read_time
+from starfeed.model.times import AmbiguousError, read_time, storable
 
 TypeName = Literal["text", "integer", "bigint", "numeric", "boolean", "date", "timestamptz", "uuid"]
 
@@ -26,6 +26,8 @@ _BOOLEANS = dict.fromkeys(["true", "t", "1", "yes", "y"], True) | dict.fromkeys(
 )
 _BITS = {"integer": 31, "bigint": 63}
 _MAX_DIGITS = 1000
+# Python alone would also take a sign, `0x` or `_` in place of digits.
+_UUID = re.compile(r"(?:urn:uuid:|\{)?((?:[0-9a-f]{4}-?){8})\}?", re.IGNORECASE | re.ASCII)
 _GROUPS = " '\u2019\u00a0\u202f"
 
 
@@ -63,12 +65,16 @@ def _number(text: str, format: str | None) -> Decimal:
         raise ValueError(f"has more than {_MAX_DIGITS} digits")
     readings = number_readings(text.replace("\u2212", "-"))
     if format and decimal_mark(format) in readings:
-        return readings[decimal_mark(format)]
+        readings = {format: readings[decimal_mark(format)]}
     if not readings:
         raise ValueError("is not a number")
     if "," in text and len(set(readings.values())) > 1:
         raise AmbiguousError('format = "1,234.56" or format = "1.234,56"')
-    return next(iter(readings.values()))
+    number = next(iter(readings.values()))
+    # It is stored, and read back as a key, with its exponent written out.
+    if "e" in text.lower() and len(f"{number:f}") > _MAX_DIGITS:
+        raise ValueError(f"has more than {_MAX_DIGITS} digits")
+    return number
 
 
 def read_value(text: str, kind: TypeName, format: str | None, zone: tzinfo) -> Any:
@@ -90,20 +96,16 @@ def read_value(text: str, kind: TypeName, format: str | None, zone: tzinfo) -> A
                 raise ValueError("is not true or false; `map` can translate other codes")
             return _BOOLEANS[text.lower()]
         case "uuid":
-            try:
-                return UUID(text)
-            except ValueError:
-                raise ValueError("is not a UUID") from None
+            if not (match := _UUID.fullmatch(text)):
+                raise ValueError("is not a UUID")
+            return UUID(match[1])
         case "date":
             moment = read_time(text, format)
             if moment.time() != time.min:
                 raise ValueError('has a time of day, which a date would lose; use "timestamptz"')
             return moment.date()
         case "timestamptz":
-            try:
-                return in_zone(read_time(text, format), zone).astimezone(UTC)
-            except OverflowError:
-                raise ValueError("is out of range for a time") from None
+            return storable(read_time(text, format), zone)
 
 
 def as_text(value: Any) -> str:
