@@ -27,10 +27,9 @@ SMALL_BYTES = 16 * 2**10
 _MAX_NAME = 1000
 _MAX_PROLOG = 64 * 2**10
 _UTF32_MARKS = {BOM_UTF32_LE: "UTF-32LE", BOM_UTF32_BE: "UTF-32BE"}
-_LONG_NAME = etree.XPath(
-    f"boolean(/descendant::*[string-length(name()) > {_MAX_NAME}"
-    f" or @*[string-length(name()) > {_MAX_NAME}]][1])"
-)
+_IS_LONG = f"string-length(name()) > {_MAX_NAME} or string-length(namespace-uri()) > {_MAX_NAME}"
+# `[1]` ends the search at the first one.
+_LONG_NAME = etree.XPath(f"boolean(/descendant::*[{_IS_LONG} or @*[{_IS_LONG}][1]][1])")
 # A DTD comes before the root, so these bytes rule one out, whatever encoding they declare.
 _STARTS_AT_ROOT = re.compile(rb"""(?:\xef\xbb\xbf)?(?:<\?xml[\w\s="'.-]*\?>)?\s*<[A-Za-z]""")
 _SAYS_UTF16 = re.compile(rb"(\xef\xbb\xbf)?\s*<\?xml[^>]{0,100}utf-?16", re.IGNORECASE)
@@ -50,8 +49,7 @@ def refuse_entities(root: Element, warnings: Any) -> None:
 
 def _refuse_long_names(root: Element) -> None:
     """Names are cached, and a namespace is declared once but spelled out in every tag."""
-    declared: Any = etree.iterwalk(root, events=("start-ns",))
-    if any(len(uri) > _MAX_NAME for _, (_, uri) in declared) or _LONG_NAME(root):
+    if _LONG_NAME(root):
         raise RejectionError(
             "too_large",
             f"the message has a name or namespace of more than {_MAX_NAME:,} characters; "
