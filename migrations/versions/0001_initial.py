@@ -92,6 +92,7 @@ def upgrade(schema: str) -> None:
         "fact_head",
         column("at", TIME),
         column("newest", TIME, nullable=True),
+        column("last_untimed", sa.BigInteger, nullable=True),
         column("sequence", sa.BigInteger, nullable=True),
         column("arrival", sa.BigInteger),
         column("batch_id", sa.BigInteger),

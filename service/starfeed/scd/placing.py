@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from starfeed.model.records import FIRST_STAMP, Record
+from starfeed.model.records import FIRST_STAMP, LOADED, Record
 from starfeed.model.times import TICK
 
 _NO_SEQUENCE = -(2**64)
@@ -20,7 +20,7 @@ def history_order(change: Record) -> tuple[Any, ...]:
 
 
 def _arrival_order(change: Record) -> tuple[int, int, int]:
-    return change.batch_id, change.arrival, change.position
+    return change.batch_id, max(change.arrival, LOADED), change.position
 
 
 def append(changes: Iterable[Record], latest: datetime | None) -> bool:
@@ -60,8 +60,8 @@ def merge(log: Sequence[Record], changes: Sequence[Record]) -> Merged:
     for change, is_new in sorted(pending, key=lambda each: (_arrival_order(each[0]), each[1])):
         if not is_new:
             place = timeline.place(change)
-            moved |= place > change.at
-            change.at = max(change.at, place)
+            moved |= place != change.at
+            change.at = place
         elif timeline.has(change):
             continue
         else:

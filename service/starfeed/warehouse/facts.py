@@ -1,9 +1,9 @@
 """Reads and writes a fact table's rows, and the head row that each of its keys has."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
-from operator import attrgetter, itemgetter
-from typing import Any
+from datetime import datetime
+from operator import itemgetter
+from typing import Any, get_args
 
 from starfeed.messages.build import instant
 from starfeed.model.records import Record
@@ -13,14 +13,10 @@ from starfeed.warehouse.links import link_days, link_members
 from starfeed.warehouse.sql import assigned, etl_table, listed, same, star_table, unnest
 from starfeed.warehouse.transaction import Transaction
 
-_HEAD = dict(
-    zip(
-        (field.name for field in fields(Head)),
-        ("timestamptz", "timestamptz", "boolean", "bigint", "bigint", "bigint", "integer"),
-        strict=True,
-    )
-)
-_head_values = attrgetter(*_HEAD)
+_HEAD = {
+    name: {datetime: "timestamptz", bool: "boolean", int: "bigint"}[(get_args(kind) or [kind])[0]]
+    for name, kind in Head.__annotations__.items()
+}
 
 
 async def read_heads(batch: Transaction, fact: Fact, members: Sequence[str]) -> dict[str, Head]:
@@ -41,13 +37,13 @@ async def write_heads(
         batch.star.etl_schema,
         "fact_head",
         ("fact", "member", *_HEAD),
-        [(name, key, *_head_values(head)) for key, head in heads.items() if key not in stored],
+        [(name, key, *head) for key, head in heads.items() if key not in stored],
     )
     await batch.fetch(
         f"""UPDATE {etl_table(batch.star, "fact_head")} AS head SET {assigned(_HEAD, "given")}
             FROM {unnest({"member": "text"} | _HEAD, 2)}
             WHERE head.fact = $1 AND head.member = given.member""",
-        [(key, *_head_values(heads[key])) for key, head in stored.items() if heads[key] != head],
+        [(key, *heads[key]) for key, head in stored.items() if heads[key] != head],
         name,
     )
 
