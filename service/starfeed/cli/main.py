@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from starfeed.cli import demo, rejects, reports, worker
+from starfeed.cli import demo, load, model, rejects, reports, worker
 from starfeed.cli.output import printable
 from starfeed.errors import StarfeedError
 
@@ -18,7 +18,17 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (demo.demo, worker.run, worker.migrate, worker.publish, reports.verify):
+for command in (
+    demo.demo,
+    worker.run,
+    worker.migrate,
+    worker.publish,
+    model.init,
+    model.check,
+    load.load,
+    reports.verify,
+    reports.history,
+):
     app.command()(command)
 app.add_typer(rejects.app, name="rejects")
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from starfeed.model.records import Key, Record
+from starfeed.model.records import IMPLIED, Key, Record
 from starfeed.model.star import Dimension
 from starfeed.scd.placing import append, merge
-from starfeed.scd.plan import Plan
+from starfeed.scd.plan import Plan, given
 from starfeed.warehouse.changes import forget_changes, read_logs, write_changes
 from starfeed.warehouse.dimensions import write_plan
 from starfeed.warehouse.transaction import Transaction
@@ -53,9 +53,11 @@ async def _merge(
     for (member, key), stored in zip(keys.items(), versions, strict=True):
         old = logs[member]
         log, added, moved = merge(old, changes[member])
-        plan.counts["unchanged"] += len(changes[member]) - len(added)
+        plan.counts["unchanged"] += given(changes[member]) - given(added)
         latest = old[-1].at if old else None
         for change in added:
+            if change.arrival == IMPLIED:
+                continue
             if latest is not None and change.at < latest:
                 plan.counts["late"] += 1
             else:

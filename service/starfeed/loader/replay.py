@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from starfeed.errors import RejectionError
 from starfeed.loader.batch import Apply, run_batch
 from starfeed.loader.queue import mark
-from starfeed.messages.reader import Reader
+from starfeed.messages.rereading import Rereader
 from starfeed.model.records import Record
 from starfeed.model.star import Star
 from starfeed.settings import Settings
@@ -37,18 +37,22 @@ async def replay(
     selection: Selection,
     corrected: bytes | None = None,
 ) -> AsyncIterator[Attempt]:
-    readers = {queue: Reader.of_queue(star, queue, settings) for queue in star.queues}
+    rereader = Rereader(star, settings)
 
     def read(reject: Reject) -> Attempt:
         body = reject.body if corrected is None else corrected
         try:
-            if reject.queue not in readers:
-                raise RejectionError("no_queue", f"the model has no queue {reject.queue!r} now")
-            records = readers[reject.queue].read(body, datetime.now(UTC)).records
+            records = rereader.records(reject.queue, reject.properties, body, datetime.now(UTC))
         except RejectionError as error:
-            return Attempt(reject, rejection=RejectionError(error.kind, error.reason))
-        by_content = star.queues[reject.queue].ordering == "event_time"
-        mark(records, reject.arrival, reject.batch_id, by_content)
+            # A loaded row's reason keeps its place in the source.
+            place = "" if reject.queue else reject.reason.partition(": ")[0] + ": "
+            return Attempt(reject, rejection=RejectionError(error.kind, place + error.reason))
+        if reject.queue is None:
+            for record in records:
+                record.batch_id = reject.batch_id
+        else:
+            by_content = star.queues[reject.queue].ordering == "event_time"
+            mark(records, reject.arrival, reject.batch_id, by_content)
         return Attempt(reject, records)
 
     async for rejects in read_rejects(connection, star, selection, settings.batch_size):

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from starfeed.errors import RejectionError
-from starfeed.model.records import Key, Record
+from starfeed.model.records import IMPLIED, Key, Record
 from starfeed.model.star import Dimension
 from starfeed.model.values import as_text
 from starfeed.scd.fold import Version, fold, rules_of
@@ -88,7 +88,7 @@ class Plan:
             self.deletes += map(_key, remaining.values())
             counts["deleted"] += len(remaining)
         if len(added) > touched + len(remaining):
-            counts["unchanged"] += len(added) - touched - len(remaining)
+            counts["unchanged"] += max(0, given(added) - touched - len(remaining))
         if stored and (touched or remaining):
             self.spans += _spans(stored, wanted)
             if wanted[-1].key != stored[-1].key:
@@ -109,6 +109,11 @@ class Plan:
                             f'but it has another value already and on_change = "reject"',
                         )
                     self.counts["ignored"] += 1
+
+
+def given(changes: Sequence[Record]) -> int:
+    """How many of the changes a source gave, which are the ones that its reader expects counted."""
+    return sum(change.arrival != IMPLIED for change in changes)
 
 
 def _key(stored: Version) -> int:

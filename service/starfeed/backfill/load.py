@@ -1,0 +1,212 @@
+"""Feeds a source to the loader, a batch at a time, reading the next while one is written."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from starfeed.backfill.scratch import Scratch
+from starfeed.backfill.source import Entry, Source
+from starfeed.broker.delivery import digest
+from starfeed.errors import RejectionError, StarfeedError
+from starfeed.loader.batch import Apply, run_batch
+from starfeed.messages.extract import ending
+from starfeed.messages.mentions import Body
+from starfeed.messages.rereading import Rereader, load_properties
+from starfeed.model.records import LOADED, member_text
+from starfeed.model.star import Dimension, Star
+from starfeed.settings import Settings
+from starfeed.warehouse import loads
+from starfeed.warehouse.connection import Connection
+from starfeed.warehouse.rejects import Reject, add_rejects, known_fingerprints
+from starfeed.warehouse.transaction import Transaction
+
+_BATCH_BYTES = 4 * 2**20
+_SHOWN = 10
+# Entries read between turns of the event loop, which sends the batch in flight its next statement.
+_SLICE = 16
+
+
+@dataclass
+class Summary:
+    load_id: int = 0
+    first_batch_id: int | None = None
+    read: int = 0
+    skipped: int = 0
+    rejected: int = 0
+    counts: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    reasons: list[str] = field(default_factory=list)  # of the first rejects
+    notes: list[str] = field(default_factory=list)
+    difference: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # of a dry run
+
+
+@dataclass
+class Load:
+    connection: Connection
+    star: Star
+    settings: Settings
+    source: Source
+    scratch: Scratch
+    name: str  # of the source, for the audit
+    full: bool
+    dry_run: bool
+
+    def __post_init__(self) -> None:
+        self.summary = Summary()
+        self._tables = [self.star.tables[name] for name in self.source.extract.tables]
+        self._dimensions = [table for table in self._tables if isinstance(table, Dimension)]
+        self._rereader = Rereader(self.star, self.settings)
+        self._trial_keys = count(-(2**62)) if self.dry_run else None
+        self._listed: set[str] = set()  # dimensions of which the extract has a member
+        self._nameless = 0  # rejected rows that could be any member's
+
+    async def run(self, progress: Callable[[float], None], feed: str | None) -> Summary:
+        connection, star, summary = self.connection, self.star, self.summary
+        # A dry run is the real load inside one transaction, which is then rolled back.
+        trial = connection.transaction(isolation="read_committed")
+        if self.dry_run:
+            await trial.start()
+        elif self.source.extract.keep_keys:
+            await self._reserve_keys()
+        tables = self.source.extract.tables
+        summary.load_id = await loads.begin_load(connection, star, self.name, tables)
+        await self._feed(self.source.entries(progress))
+        if self.full:
+            await self._end_missing()
+        await loads.finish_load(connection, star, summary.load_id, feed, self.source.mark)
+        if self.dry_run:
+            for table in self._tables if summary.first_batch_id else ():
+                summary.difference[table.table] = await loads.touched_rows(
+                    connection, star, table, summary.first_batch_id or 0, 2 * _SHOWN
+                )
+            await trial.rollback()
+        summary.notes[:0] = self.source.notes
+        return summary
+
+    async def _reserve_keys(self) -> None:
+        """Before any row, so that a worker beside the load can't take a key that is yet to come."""
+        (dimension,) = self._dimensions
+        ours = await loads.key_limits(self.connection, self.star, dimension)
+        keys = (r.pinned_key for e in self.source.entries(lambda _: None) for r in e.records)
+        highest = max((key for key in keys if key is not None and key in ours), default=None)
+
+        async def work(batch: Transaction, _: Apply[Entry]) -> None:
+            if highest is not None:
+                await loads.reserve_keys(batch, dimension, highest)
+
+        await run_batch(self.connection, self.star, "load", [dimension], work)
+
+    async def _feed(self, entries: Iterator[Entry]) -> None:
+        writing = None
+        try:
+            while batch := await self._read(entries):
+                if writing:
+                    await writing
+                self.summary.read += len(batch)
+                writing = asyncio.create_task(self._commit(batch))
+        finally:
+            if writing:
+                await writing
+
+    async def _read(self, entries: Iterator[Entry]) -> list[Entry]:
+        batch: list[Entry] = []
+        size, limit = 0, self.settings.batch_size
+        for number, entry in enumerate(entries, 1):
+            batch.append(entry)
+            size += entry.size
+            if number >= limit or size >= _BATCH_BYTES:
+                break
+            if not number % _SLICE:
+                await asyncio.sleep(0)
+        return batch
+
+    async def _commit(self, entries: list[Entry], is_source: bool = True) -> None:
+        bad: list[tuple[Entry, Reject]] = []
+
+        async def work(batch: Transaction, apply: Apply[Entry]) -> None:
+            batch.load_id, batch.trial_keys = self.summary.load_id, self._trial_keys
+            position = 0
+            for entry in entries:
+                for record in entry.records:
+                    record.batch_id, record.position = batch.batch_id, (position := position + 1)
+            failed = await apply([entry for entry in entries if entry.records])
+            failed += [(entry, entry.rejection) for entry in entries if entry.rejection]
+            failed.sort(key=lambda each: each[0].line)
+            bad[:] = [(entry, self._reject(batch, entry, error)) for entry, error in failed]
+            # A load that is run again leaves its earlier rejects as they are.
+            known = await known_fingerprints(batch, [r.fingerprint or b"" for _, r in bad])
+            await add_rejects(
+                batch, [reject for _, reject in bad if reject.fingerprint not in known]
+            )
+            batch.messages, batch.rejects = len(entries) if is_source else 0, len(bad)
+            batch.skipped = sum([entry.skipped for entry in entries])
+
+        batch = await run_batch(self.connection, self.star, "load", self._tables, work)
+        summary = self.summary
+        summary.first_batch_id = summary.first_batch_id or batch.batch_id
+        summary.skipped += batch.skipped
+        summary.rejected += len(bad)
+        summary.reasons += [reject.reason for _, reject in bad[: _SHOWN - len(summary.reasons)]]
+        for table, counts in batch.counts.items():
+            summary.counts[table].update(counts)
+        for entry, _ in bad:
+            for table in entry.tables:
+                summary.counts[table]["rejected"] += 1
+        if self.full and is_source:
+            self._remember(entries, bad)
+
+    def _reject(self, batch: Transaction, entry: Entry, error: RejectionError) -> Reject:
+        if entry.original is None:
+            raise StarfeedError(f"a missing member can't be ended: {error.reason}")
+        source, body = self.source, self.source.body(entry)
+        properties = load_properties(
+            self.name, source.place, entry.line, source.format, source.extract, entry.tables
+        )
+        reason = f"{source.place} {entry.line}: {error.reason}"
+        fingerprint = digest(f"{entry.tables}{entry.line}{source.extract.at}".encode() + body)
+        return Reject(
+            None, error.kind, reason, body, properties, LOADED, batch.batch_id, fingerprint
+        )
+
+    def _remember(self, entries: Iterable[Entry], bad: list[tuple[Entry, Reject]]) -> None:
+        """A member whose row was rejected is in the extract all the same."""
+        mentioned = []
+        for entry, reject in bad:
+            if any(table.table in entry.tables for table in self._dimensions):
+                body = Body(self._rereader, None, reject.properties, self.source.body(entry))
+                found = list(body.mentions())
+                self._nameless += any(member is None for _, member in found)
+                mentioned += found
+        for table in self._dimensions:
+            members = [r.member for e in entries for r in e.records if r.table == table.table]
+            members += [member for name, member in mentioned if member and name == table.name]
+            self.scratch.remember(table.table, members)
+            if members:
+                self._listed.add(table.table)
+
+    async def _end_missing(self) -> None:
+        extract = self.source.extract
+        for dimension in self._dimensions:
+            if dimension.table not in self._listed:
+                raise StarfeedError(
+                    f"the extract has no {dimension.name}, and --full would end every member; "
+                    "check the source"
+                )
+        if self._nameless:
+            self.summary.notes.append(
+                "--full ended no member: a rejected row has no readable key, and could be any."
+            )
+            return
+        at, size = extract.at or extract.started_at, self.settings.batch_size
+        for dimension in self._dimensions:
+            name = dimension.table
+            async for keys in loads.members_at(self.connection, self.star, dimension, at, size):
+                members = {member_text(key): key for key in keys}
+                if ends := [
+                    Entry(0, 0, (name,), None, [ending(name, member, key, at)])
+                    for member, key in members.items()
+                    if not self.scratch.has(name, member)
+                ]:
+                    await self._commit(ends, is_source=False)

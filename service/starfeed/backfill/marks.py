@@ -1,0 +1,41 @@
+"""High-water marks: the greatest value that an incremental load has read, with its type."""
+
+from collections.abc import Callable
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+from starfeed.errors import ConfigError
+from starfeed.messages.headers import bare
+from starfeed.model.values import as_text
+
+_TYPES: dict[type, Callable[[str], Any]] = {
+    datetime: datetime.fromisoformat,
+    date: date.fromisoformat,
+    int: int,
+    float: float,
+    Decimal: Decimal,
+    str: str,
+    bytes: bytes.fromhex,
+}
+
+
+def mark_column(header: list[str], name: str) -> int:
+    names = [bare(each) for each in header]
+    if bare(name) not in names:
+        raise ConfigError(f"the source has no column {name!r} for --incremental")
+    return names.index(bare(name))
+
+
+def stored_mark(value: Any) -> dict[str, str] | None:
+    if value is None:
+        return None
+    kind = next((kind for kind in _TYPES if isinstance(value, kind)), None)
+    if kind is None:
+        raise ConfigError("--incremental needs a column of numbers or times")
+    return {"type": kind.__name__, "value": value.hex() if kind is bytes else as_text(value)}
+
+
+def mark_value(mark: dict[str, str] | None) -> Any:
+    readers = {kind.__name__: read for kind, read in _TYPES.items()}
+    return mark and readers[mark["type"]](mark["value"])

@@ -1,0 +1,86 @@
+"""A query's rows as text cells, streamed from any SQLAlchemy source."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import create_async_engine
+
+from starfeed.backfill.marks import mark_column
+from starfeed.backfill.scratch import Numbered
+from starfeed.errors import ConfigError, StarfeedError
+from starfeed.model.values import as_text
+from starfeed.warehouse.connection import connect
+
+Take = Callable[[list[str], Iterable[Numbered]], None]
+
+_FETCHED = 2000
+
+
+def _cell(value: Any) -> str:
+    if type(value) is str:
+        return value.strip()
+    if value is None:
+        return ""
+    return value.hex() if isinstance(value, bytes | memoryview) else as_text(value)
+
+
+class Query:
+    def __init__(self, sql: str, incremental: str | None, mark: Any) -> None:
+        # A colon in the user's SQL is never a parameter.
+        self._sql = sa.text(sql.strip().rstrip(";").replace(":", r"\:") + "\n")
+        self._incremental = incremental
+        self.mark = mark
+
+    async def stream(self, url: str, take: Take) -> None:
+        try:
+            if url.startswith(("postgresql://", "postgres://")):
+                # Through starfeed's own connection, which understands libpq's options.
+                settings = {"default_transaction_read_only": "on"}
+                engine = create_async_engine(
+                    "postgresql+asyncpg://", async_creator=lambda: connect(url, settings)
+                )
+            elif sa.make_url(url).get_dialect().is_async:
+                engine = create_async_engine(url)
+            else:
+                with sa.create_engine(url, poolclass=sa.NullPool).connect() as blocking:
+                    return self._read(blocking, take)
+            try:
+                async with engine.connect() as connection:
+                    await connection.run_sync(self._read, take)
+            finally:
+                await engine.dispose()
+        except ImportError as error:
+            raise ConfigError(f"the source's driver is missing; install {error.name}") from None
+        except sa.exc.DBAPIError as error:
+            cause = str(error.orig).splitlines()[0].rpartition("'>: ")[2]
+            raise StarfeedError(f"the query failed: {cause}. Nothing was loaded") from None
+        except sa.exc.ArgumentError:
+            raise ConfigError("--source-url is not a SQLAlchemy URL that is known here") from None
+
+    def _read(self, connection: sa.Connection, take: Take) -> None:
+        statement: sa.Executable = self._sql
+        if self._incremental and self.mark is not None:
+            source = sa.select(sa.text("*")).select_from(self._sql.columns().subquery("source"))
+            names = list(connection.execute(source.where(sa.false())).keys())
+            column: sa.ColumnClause[Any] = sa.column(sa.quoted_name(names[mark_column(names, self._incremental)], True))
+            # From the mark on: rows that share its value may have been committed since.
+            statement = source.where(sa.or_(column >= self.mark, column.is_(None)))
+        result = connection.execution_options(yield_per=_FETCHED).execute(statement)
+        if not result.returns_rows:
+            raise ConfigError("--query must be a SELECT")
+        header = list(result.keys())
+        take(header, self._rows(header, result.partitions()))
+
+    def _rows(self, header: list[str], parts: Iterable[Sequence[Any]]) -> Iterator[Numbered]:
+        marked = mark_column(header, self._incremental) if self._incremental else None
+        count = 0
+        for part in parts:
+            if marked is not None:
+                marks = [self.mark, *(row[marked] for row in part)]
+                try:
+                    self.mark = max((mark for mark in marks if mark is not None), default=None)
+                except TypeError:
+                    raise ConfigError("the --incremental column has mixed types") from None
+            for count, row in enumerate(part, count + 1):  # noqa: B020
+                yield count, list(map(_cell, row))
