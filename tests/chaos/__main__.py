@@ -11,7 +11,7 @@ from tests.chaos.run import run
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos")
-    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--faults", type=int, default=140)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
 
