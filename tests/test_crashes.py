@@ -91,7 +91,8 @@ async def test_messages_survive_thirty_crashes_in_a_row_in_order(starfeed, wareh
     move(starfeed, names)
     for crash in range(30):
         to_database.go_silent(before=COMMIT)
-        worker = starfeed.start(*ONLY_CUSTOMERS, "--batch-size", 5)
+        # Nor may a change of batch size between two starts disturb the order.
+        worker = starfeed.start(*ONLY_CUSTOMERS, "--batch-size", 3000 if crash == 0 else 5)
         await eventually(to_database.is_silent)
         assert (
             f'starfeed_delivery_returns{{queue="customer"}} {crash}.0' in worker.get("/metrics")[1]

@@ -14,9 +14,9 @@ from starfeed.errors import OutageError, StarfeedError
 BATCH_BYTES = 4 * 2**20
 _INBOX_BYTES = 2 * BATCH_BYTES
 # A quorum queue keeps the order of returned messages only if the next consumer takes them all
-# at once. So the window is the same for every usual batch size, and bytes are bounded at the
-# socket.
-_USUAL_WINDOW = 4000
+# at once. So no setting changes the window, which also caps a batch, and bytes are bounded at
+# the socket.
+WINDOW = 4000
 
 
 class Consumer:
@@ -29,7 +29,6 @@ class Consumer:
         client.frames.on_deliveries = self._receive
         self._queue = queue
         self._batch_size = batch_size
-        self.window = max(_USUAL_WINDOW, 2 * batch_size)
         self._inbox: deque[Delivery] = deque()
         self._bytes = 0
         self._paused = False
@@ -43,7 +42,7 @@ class Consumer:
         channel.closing.add_done_callback(lambda _: self._lose("the channel closed"))
         channel.on_consumer_cancel_callbacks.add(lambda _: self._lose("the queue was deleted"))
         async with answered():
-            await channel.basic_qos(prefetch_count=self.window)
+            await channel.basic_qos(prefetch_count=WINDOW)
             # Deliveries come through the frame sorter, never through this callback.
             await channel.basic_consume(self._queue, lambda _: asyncio.sleep(0))
 

@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from itertools import takewhile
 from tempfile import SpooledTemporaryFile
 
-from starfeed.broker.consumer import BATCH_BYTES, Consumer
+from starfeed.broker.consumer import BATCH_BYTES, WINDOW, Consumer
 from starfeed.broker.delivery import FINGERPRINT_BYTES, Delivery
 
 
@@ -32,7 +32,7 @@ async def catch_up(
         # Nothing can be acknowledged before the run's end is known, so bodies wait on disk.
         with SpooledTemporaryFile(BATCH_BYTES) as spool:
             batches = held = 0
-            while undecided and held < consumer.window:
+            while undecided and held < WINDOW:
                 batch = await take()
                 if not batch:
                     undecided = not await consumer.is_quiet()
