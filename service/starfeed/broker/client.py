@@ -36,8 +36,9 @@ async def answered(seconds: float | None = ANSWER_SECONDS) -> AsyncIterator[None
         if "exclusive use" in str(error):
             raise OutageError(SERVER, str(error)) from None
         raise StarfeedError(f"{SERVER}: {error}; grant it to starfeed's user") from None
-    except (aiormq.AMQPError, aiormq.ChannelInvalidStateError, OSError, RuntimeError) as error:
-        cause = str(error) or "no answer"
+    except (aiormq.AMQPError, OSError, RuntimeError) as error:
+        is_closed = isinstance(error, RuntimeError)  # whose text is only an object's repr
+        cause = "the channel closed" if is_closed else str(error) or "no answer"
         if "NOT_ALLOWED" in cause and "vhost" in cause and "is down" not in cause:
             raise ConfigError(f"{SERVER}: {cause}; check STARFEED_AMQP_URL") from None
         raise OutageError(SERVER, cause) from None

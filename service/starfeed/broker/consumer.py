@@ -101,8 +101,8 @@ class Consumer:
     async def _ask(self) -> None:
         try:
             self.ready = (await depth(self._channel, self._queue, seconds=None)).ready
-        except StarfeedError as error:
-            self._lose(str(error))
+        except StarfeedError:
+            self._lose("the channel closed")
         self._news.set()
 
     async def is_quiet(self) -> bool:

@@ -89,7 +89,9 @@ def translated() -> Iterator[None]:
         yield
     except asyncpg.PostgresError as error:
         raise _translate(error) from None
-    except (asyncpg.InterfaceError, asyncpg.InternalClientError, OSError) as error:
+    except (asyncpg.InterfaceError, asyncpg.InternalClientError):
+        raise OutageError(SERVER, "the connection closed") from None
+    except OSError as error:
         raise OutageError(SERVER, str(error) or "no answer") from None
 
 
