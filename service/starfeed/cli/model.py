@@ -15,7 +15,7 @@ from starfeed.errors import ConfigError, RejectionError
 from starfeed.messages.reader import Reader
 from starfeed.model.load import builtin_text
 from starfeed.model.records import Record
-from starfeed.model.star import Star
+from starfeed.model.star import Dimension, Fact, Star
 
 
 def init(
@@ -47,7 +47,7 @@ def check(
                 "table": f"{star.schema}.{name}",
                 "queue": table.queue,
                 "key": ", ".join(table.key),
-                "columns": ", ".join([*table.value_types, *table.link_types][len(table.key) :]),
+                "columns": ", ".join(_columns(table)),
             }
             for name, table in star.tables.items()
         ]
@@ -63,6 +63,11 @@ def check(
     for result in () if as_json else results:
         _show(result)
     raise typer.Exit(1 if any("rejected" in result for result in results) else 0)
+
+
+def _columns(table: Dimension | Fact) -> list[str]:
+    names = [*table.value_types, *table.link_types, *(each.name for each in table.generated)]
+    return [name for name in names if name not in table.key]
 
 
 def _outcome(star: Star, reader: Reader, body: bytes) -> dict[str, Any]:
@@ -91,7 +96,9 @@ def _described(star: Star, record: Record) -> dict[str, Any]:
 
 
 def _rows(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    about = {f"({name})": record[name] for name in ("time", "sequence", "deleted") if record[name]}
+    said = {"time": record["time"], "sequence": record["sequence"]}
+    said["deleted"] = record["deleted"] or None
+    about = {f"({name})": value for name, value in said.items() if value is not None}
     for line in record["lines"] or [{}]:
         # In a dimension, NULL and absent differ; absent is the empty cell.
         values = {n: "NULL" if v is None else v for n, v in (record["values"] | line).items()}

@@ -32,6 +32,7 @@ class Reader:
         self.tables = [TableReader(builder) for builder in builders]
         self.parser = Parser(queue.encoding, settings)
         self._rejects_unread = queue.unread == "reject"
+        self._filters = any(table.builder.where for table in self.tables)
         self._max_text = _MAX_GROWTH * settings.max_message_bytes
 
     @classmethod
@@ -51,6 +52,7 @@ class Reader:
         records: list[Record] = []
         skipped, found, text = 0, False, 0
         seen = {root}
+        taken: dict[Element, bool] = {}  # under a `where`: whether any table took the record
         for table in self.tables:
             builder = table.builder
             first = len(records)
@@ -71,8 +73,11 @@ class Reader:
                     )
                 if builder.where and not _is_unclear(faults) and not builder.wants(raw):
                     skipped += 1
-                else:
-                    records.append(builder.build(raw, lines, faults, now))
+                    taken.setdefault(element, False)
+                    continue
+                records.append(builder.build(raw, lines, faults, now))
+                if self._filters:
+                    taken[element] = True
             if len(records) - first > 1 and isinstance(builder.table, Fact):
                 _refuse_twins(builder.table, records[first:])
         if not found:
@@ -84,7 +89,7 @@ class Reader:
             )
         if seen.issuperset(root.iter()):
             return Reading(records, skipped)
-        unread = list(_unread(root, local_name(root), seen))
+        unread = list(_unread(root, local_name(root), seen, taken))
         if unread and self._rejects_unread:
             raise RejectionError(
                 "unread",
@@ -114,10 +119,17 @@ def _refuse_twins(fact: Fact, records: Sequence[Record]) -> None:
             )
 
 
-def _unread(element: Element, path: str, seen: set[Element]) -> Iterator[str]:
-    """The paths of the innermost elements that nothing read. An empty one says nothing."""
+def _unread(
+    element: Element, path: str, seen: set[Element], taken: dict[Element, bool], counts: bool = True
+) -> Iterator[str]:
+    """The paths of the innermost elements that nothing read.
+
+    An empty one says nothing, and a record that `where` skips is already counted as a whole.
+    """
+    counts = taken.get(element, counts)
     for child in element:
         if len(child):
-            yield from _unread(child, f"{path}/{local_name(child)}"[:_MAX_UNREAD_PATH], seen)
-        elif child not in seen and ((child.text or "").strip() or child.keys()):
+            below = f"{path}/{local_name(child)}"[:_MAX_UNREAD_PATH]
+            yield from _unread(child, below, seen, taken, counts)
+        elif counts and child not in seen and ((child.text or "").strip() or child.keys()):
             yield f"{path}/{local_name(child)}"[:_MAX_UNREAD_PATH]

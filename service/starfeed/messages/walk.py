@@ -11,7 +11,8 @@ Raw = dict[str, str | None]  # by slot; None is an empty element
 # Slots that a walk adds when it can't give a value: (slot, complaint).
 Faults = list[tuple[str, str]]
 
-_NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
+_XSI = "{http://www.w3.org/2001/XMLSchema-instance}"
+_NIL = f"{_XSI}nil"
 _MAX_TAGS = 1000
 _FAULTY = "\0faulty"  # marks an ancestor whose faults are remembered beside its values
 _FEW_ATTRIBUTES = 50
@@ -84,6 +85,8 @@ class _Node:
         self.slots: list[str] = []  # take this element's text
         self.below: list[str] = []  # every slot under it
         self.attributes: dict[str, list[str]] = {}
+        # Only those written with `@`: a column named `type` doesn't mean `xsi:type`.
+        self.marked: dict[str, list[str]] = {}
         self.children: dict[Step, _Node] = {}
         # By tag as it is spelled: the slot, if that is all that the tag is read for, or its nodes.
         self._routes: dict[object, str | list[_Node]] = {}
@@ -97,7 +100,9 @@ class _Node:
         step = steps[0]
         if len(steps) == 1 and step.test is None:
             self.attributes.setdefault(step.name, []).extend(slots)
-        if not step.attribute:
+        if step.attribute:
+            self.marked.setdefault(step.name, []).extend(slots)
+        else:
             child = self.children.setdefault(step, _Node(step))
             child.add(steps[1:], slot)
             if step.test:
@@ -114,15 +119,22 @@ class _Node:
             self._routes[tag] = route
         return route
 
-    def read(self, element: Element, raw: Raw, faults: Faults, seen: set[Element]) -> None:
-        for name, value in _attributes(element) if element.keys() else ():
+    def _read_attributes(self, element: Element, raw: Raw, faults: Faults) -> None:
+        is_nil = False
+        for name, value in _attributes(element):
             if name == _NIL:
-                if value.strip() in ("true", "1") and not len(element):
-                    for slot in self.below:
-                        raw.setdefault(slot, None)
-            else:
-                for slot in self.attributes.get(loose(name), ()):
-                    _put(raw, faults, slot, value)
+                is_nil = value.strip() in ("true", "1") and not len(element)
+                continue
+            slots = self.marked if name.startswith(_XSI) else self.attributes
+            for slot in slots.get(loose(name), ()):
+                _put(raw, faults, slot, value)
+        # Last, since a nil element may still have attributes.
+        for slot in self.below if is_nil else ():
+            raw.setdefault(slot, None)
+
+    def read(self, element: Element, raw: Raw, faults: Faults, seen: set[Element]) -> None:
+        if element.keys():
+            self._read_attributes(element, raw, faults)
         for slot in self.slots:
             _put_text(raw, faults, slot, element)
         routes = self._routes

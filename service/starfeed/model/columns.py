@@ -1,9 +1,10 @@
 """A table's column specs, checked and expanded into fields, references and date keys."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import tzinfo
+from datetime import UTC, datetime, tzinfo
 from difflib import get_close_matches
 from typing import Any
 
@@ -31,7 +32,9 @@ def at(place: str) -> Iterator[None]:
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     names = list(known)
-    close = get_close_matches(name, names, n=1)
+    # Swapped letters first: difflib finds `form` closer to `format` than to `from`.
+    close = [each for each in names if sorted(each) == sorted(name)]
+    close = close or get_close_matches(name, names, n=1)
     return f"did you mean {close[0]!r}?" if close else f"choose from: {', '.join(names) or 'none'}"
 
 
@@ -43,10 +46,26 @@ def check_name(name: str) -> None:
 
 
 def typed(value: Scalar, kind: TypeName, zone: tzinfo) -> Any:
+    if "\0" in as_text(value):
+        raise ValueError(f"{value!r} holds a NUL, which PostgreSQL can't store; remove it")
     try:
         return read_value(as_text(value), kind, None, zone)
     except ValueError as error:
         raise ValueError(f"{value!r} {error}") from None
+
+
+def _check_pattern(pattern: str) -> None:
+    """strptime would drop a zone's name, and take 1900 for a missing year, without a word."""
+    if "%Z" in pattern or pattern.endswith("Z"):
+        raise ValueError("this format would ignore the zone; write %z, which reads Z and offsets")
+    sample = datetime(2024, 3, 5, tzinfo=UTC)
+    with suppress(ValueError, re.error):
+        if datetime.strptime(sample.strftime(pattern), pattern).year == sample.year:  # noqa: DTZ007
+            return
+    raise ValueError(
+        f'a date\'s format is "{DAY_FIRST}", "{MONTH_FIRST}" '
+        'or a pattern with a year, like "%d/%m/%Y"'
+    )
 
 
 def with_spelling(field: Field, spec: ColumnSpec | SourceSpec, zone: tzinfo) -> Field:
@@ -56,10 +75,8 @@ def with_spelling(field: Field, spec: ColumnSpec | SourceSpec, zone: tzinfo) -> 
             decimal_mark(spec.format)
         elif field.type not in ("date", "timestamptz"):
             raise ValueError("format is for numbers, dates and times; set the column's type")
-        elif "%" not in spec.format and spec.format not in (DAY_FIRST, MONTH_FIRST):
-            raise ValueError(
-                f'a date\'s format is "{DAY_FIRST}", "{MONTH_FIRST}" or a pattern like "%d/%m/%Y"'
-            )
+        elif spec.format not in (DAY_FIRST, MONTH_FIRST):
+            _check_pattern(spec.format)
         field = replace(field, format=spec.format)
     if spec.map is not None:
         codes = {c: None if v == "" else typed(v, field.type, zone) for c, v in spec.map.items()}
@@ -152,7 +169,7 @@ class Columns:
             Reference(f"{name}_key", dimension.name, tuple(names), spec.required is False)
         )
         return [
-            Field(column, part.type, path, required, part.max_length, part.format)
+            Field(column, part.type, path, required, part.max_length, part.format, part.map)
             for column, part, path in zip(names, key, paths, strict=True)
         ]
 

@@ -25,6 +25,7 @@ def _duration(value: Any) -> Any:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
+Duration = Annotated[timedelta, Field(ge=timedelta(0)), BeforeValidator(_duration)]
 
 
 class Section(BaseModel):
@@ -66,12 +67,14 @@ class AttributeSpec(ColumnSpec):
 class TableSpec(Section):
     queue: str | None = Field(default=None, min_length=1, max_length=255)
     record: str | None = None
-    where: dict[str, Annotated[tuple[Scalar, ...], BeforeValidator(_listed)]] = {}
+    where: dict[
+        str, Annotated[tuple[Scalar, ...], BeforeValidator(_listed), Field(min_length=1)]
+    ] = {}
     key: Names
     time: Source | None = None
     sequence: Source | None = None
     deleted: Source | None = None
-    max_future: Annotated[timedelta, BeforeValidator(_duration)] = timedelta(days=1)
+    max_future: Duration = timedelta(days=1)
 
 
 class DimensionSpec(TableSpec):

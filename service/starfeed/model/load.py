@@ -57,6 +57,14 @@ def _explain(error: ErrorDetails) -> str:
         return f"{place}: {last!r} is missing; add it"
     if last == "type" and error["type"] == "literal_error":
         return f"{place}: unknown type {error['input']!r}; choose from: {', '.join(PYTHON_TYPES)}"
+    if last == "scd" and error["type"] == "literal_error":
+        return f"{place}: scd is 0, 1 or 2; type 3 is previous = true, and type 6 current = true"
+    if last == "max_future" and error["type"].startswith(("time_delta", "greater_than")):
+        return f'{place}.max_future: write a span of time, such as "90 minutes" or "2 days"'
+    if last == "bool" and error["type"].startswith("bool"):  # the first kind that a Scalar tries
+        return f"{place}: write one text, number, date, true or false"
+    if error["type"] == "too_short":
+        return f"{place}.{last}: the list is empty; give at least one entry"
     if error["type"] == "model_type":
         return f'{".".join(location)}: write it as a table, such as {{ from = "name" }} or {{}}'
     return f"{'.'.join(location)}: {error['msg'].replace('Input should', 'it should')}"

@@ -49,9 +49,12 @@ def parse_path(text: str) -> Path:
             )
         at, name, test_at, test_name, single, double, slash = match.groups()
         position, more = match.end(), bool(slash)
+        is_relative = name in ("..", ".", "text()")
+        if (at and is_relative) or (test_name and (at or is_relative)):
+            raise ValueError(f"{text!r} is not a path; a [test] follows an element, and @ a name")
         if name == "..":
             up += 1
-        elif name not in (".", "text()"):
+        elif not is_relative:
             wanted = (single or double or "").strip().casefold()
             test = (Step(loose(test_name), bool(test_at)), wanted) if test_name else None
             steps.append(Step(loose(name), bool(at), test))

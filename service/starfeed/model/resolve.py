@@ -40,9 +40,11 @@ def resolve(file: ModelFile) -> Star:
     if not file.dimensions and not file.facts:
         raise MistakeError("no table is defined; `starfeed init` writes a model to start from")
     warehouse = file.warehouse
-    with at("warehouse"):
-        check_name(warehouse.schema_)
-        check_name(warehouse.etl_schema)
+    for key, schema in (("schema", warehouse.schema_), ("etl_schema", warehouse.etl_schema)):
+        with at(f"warehouse.{key}"):
+            check_name(schema)
+            if schema.startswith("pg_"):
+                raise ValueError("PostgreSQL keeps names that start with pg_; choose another")
     zone = _zone(warehouse.timezone)
     dimensions: dict[str, Dimension] = {}
     for name in _parents_first(file):
@@ -123,6 +125,8 @@ def _table(
                 field = Field(control, kind, twin.path if twin else parse_path(source.from_))
                 if twin and twin.type != "text":
                     field = replace(field, format=twin.format)
+                if twin and twin.type == kind:
+                    field = replace(field, map=twin.map)
                 controls[control] = with_spelling(field, source, zone)
     with at(f"{place}.record"):
         record = _element_path(spec.record) if spec.record else named(name)
