@@ -9,8 +9,8 @@ from starfeed.warehouse.connection import Connection
 from starfeed.warehouse.evolution import Evolution
 from starfeed.warehouse.links import add_unknown_member
 from starfeed.warehouse.locks import lock_schema
-from starfeed.warehouse.migration import plan_migration
-from starfeed.warehouse.relink import relink, reset_placeholders
+from starfeed.warehouse.migration import execute, plan_migration
+from starfeed.warehouse.relink import drop_unknown_member, relink, reset_placeholders
 from starfeed.warehouse.stored import read_stored
 from starfeed.warehouse.transaction import transaction
 
@@ -35,15 +35,18 @@ async def migrate(
             )
         if not evolution.statements:
             return None
-        for statement in evolution.statements:
-            await connection.execute(statement)
+        last = [each for each in evolution.statements if each in evolution.foreign_keys]
+        await execute(connection, [each for each in evolution.statements if each not in last])
+        await connection.reload_schema_state()  # prepared statements hold the old types
         await _move_rows(connection, star, evolution)
+        # PostgreSQL won't alter a table that has checks pending.
+        await execute(connection, ["SET CONSTRAINTS ALL IMMEDIATE", *last])
     return evolution
 
 
 async def _move_rows(connection: Connection, star: Star, evolution: Evolution) -> None:
     optional = {r.dimension for t in star.tables.values() for r in t.references if r.optional}
-    if not (optional or evolution.rebuilt or evolution.relinked):
+    if not (optional or evolution.rebuilt or evolution.relinked or evolution.losses):
         return
     async with transaction(connection, star, "migrate", locks="") as batch:
         for dimension in star.dimensions.values():
@@ -57,3 +60,6 @@ async def _move_rows(connection: Connection, star: Star, evolution: Evolution) -
         for table in star.tables.values():
             if table in evolution.relinked or table in evolution.rebuilt:
                 await relink(batch, table)
+        for dimension in star.dimensions.values():
+            if dimension.name not in optional:
+                await drop_unknown_member(batch, dimension)

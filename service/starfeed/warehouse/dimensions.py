@@ -11,6 +11,7 @@ from starfeed.scd.plan import Plan
 from starfeed.warehouse.links import link_versions, new_keys
 from starfeed.warehouse.sql import assigned, quote, same, star_table, unnest
 from starfeed.warehouse.transaction import Transaction
+from starfeed.warehouse.versions import unreferenced
 
 _SPAN = {"valid_from": "timestamptz", "valid_to": "timestamptz"}
 
@@ -105,7 +106,6 @@ async def _overwrite(batch: Transaction, plan: Plan) -> None:
 
 async def _repoint(batch: Transaction, plan: Plan) -> None:
     spans = [(s.old_key, s.version.key, s.start, s.end) for s in plan.spans]
-    unused = []
     for table, reference in batch.star.pointing_at(plan.dimension):
         name, column = star_table(batch.star, table.table), quote(reference.column)
         types = {"old_key": "bigint", "new_key": "bigint"}
@@ -123,13 +123,10 @@ async def _repoint(batch: Transaction, plan: Plan) -> None:
                 FROM {unnest(types, 2)} WHERE {condition}""",
             rows,
         )
-        key = f"version.{quote(plan.dimension.surrogate)}"
-        unused.append(
-            f"AND NOT EXISTS (SELECT FROM {name} AS linked WHERE linked.{column} = {key})"
-        )
     if plan.orphans:
         await batch.connection.execute(
             f"""DELETE FROM {star_table(batch.star, plan.dimension.table)} AS version
-                WHERE {quote(plan.dimension.surrogate)} = ANY($1::bigint[]) {" ".join(unused)}""",
+                WHERE {quote(plan.dimension.surrogate)} = ANY($1::bigint[])
+                {unreferenced(batch.star, plan.dimension)}""",
             plan.orphans,
         )

@@ -20,6 +20,10 @@ class Evolution:
     losses: list[str] = field(default_factory=list)  # each needs --allow-destructive
     created: list[str] = field(default_factory=list)  # names that must be free
     replaced_views: list[str] = field(default_factory=list)  # their grants must be put back
+    # Generated columns that are dropped and added again, by table. Their indexes must be put back.
+    remade: list[tuple[str, str]] = field(default_factory=list)
+    # Those of the statements that wait until the rows have their new keys.
+    foreign_keys: set[str] = field(default_factory=set)
     rebuilt: list[Dimension] = field(default_factory=list)  # folded again from the change log
     relinked: list[Dimension | Fact] = field(default_factory=list)  # keys into others recomputed
 
@@ -51,6 +55,9 @@ def evolve(old: Star | None, new: Star) -> Evolution:
         if isinstance(table, Dimension):
             add(view_ddl(new, table))
     evolution.statements += [make for key, (make, _) in new_extras.items() if key not in old_extras]
+    evolution.foreign_keys = {
+        ddl(AddConstraint(key)) for each in tables.values() for key in each.foreign_key_constraints
+    }
     return evolution
 
 
@@ -129,8 +136,14 @@ def _alter(
     widened = [n for n, kind in old_types.items() if n not in dropped and kind != new_types[n]]
     added = [name for name in new_types if name not in old_types or name in dropped]
     # PostgreSQL won't retype a column under a generated one, and these lose nothing when remade.
-    retyped = widened or set(dropped) & set(added)
-    stay = set() if retyped else set(old.generated) & set(new.generated)
+    retyped = [quote(name)[1:-1].lower() for name in {*widened, *(set(dropped) & set(added))}]
+    stay = {
+        each
+        for each in set(old.generated) & set(new.generated)
+        if not any(name in each.sql.lower() for name in retyped)
+    }
+    again = {each.name for each in new.generated if each not in stay}
+    evolution.remade += [(new.table, each.name) for each in old.generated if each.name in again]
     lost = [name for name in dropped if name in old_fields]
     dropped = [each.name for each in old.generated if each not in stay] + dropped
     added += [each.name for each in new.generated if each not in stay]

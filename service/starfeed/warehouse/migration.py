@@ -3,6 +3,7 @@
 import io
 from importlib.resources import files
 
+import asyncpg
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
@@ -40,6 +41,7 @@ async def plan_migration(
     evolution.statements[:0] = first
     for view in evolution.replaced_views:
         evolution.statements += await _grants(connection, star_table(star, view))
+    evolution.statements += await _indexes(connection, star, evolution.remade)
     old_range = stored.key_range if stored else None
     new_range = str(key_range) if key_range else old_range
     for dimension in star.dimensions.values() if new_range else ():
@@ -51,6 +53,25 @@ async def plan_migration(
     if evolution.statements or stored is None or (stored.hash, old_range) != (star.hash, new_range):
         evolution.statements.append(store_model_sql(star, new_range))
     return evolution
+
+
+async def execute(connection: Connection, statements: list[str]) -> None:
+    """Nothing cascades, so whatever a user made stops the migration and stays as it is."""
+    try:
+        for statement in statements:
+            await connection.execute(statement)
+    except (asyncpg.DependentObjectsStillExistError, asyncpg.FeatureNotSupportedError) as error:
+        if not error.detail:
+            raise
+        raise ConfigError(
+            f"{error.message}: {'; '.join(error.detail.splitlines())}; nothing was changed, "
+            "so drop what depends on it, migrate, and create that again"
+        ) from None
+    except asyncpg.DuplicateTableError as error:
+        raise ConfigError(
+            f"{error.message}, and starfeed never alters a table that it didn't create; "
+            "choose another schema or etl_schema"
+        ) from None
 
 
 def _etl_upgrade(star: Star, revision: str | None) -> str:
@@ -87,6 +108,20 @@ async def _grants(connection: Connection, view: str) -> list[str]:
            FROM pg_class, aclexplode(relacl)
            WHERE oid = to_regclass($1::text) AND grantee <> relowner""",
         view,
+    )
+    return [row[0] for row in rows]
+
+
+async def _indexes(connection: Connection, star: Star, columns: list[tuple[str, str]]) -> list[str]:
+    """Users' indexes on these (table, column), which PostgreSQL drops with the column."""
+    rows = await connection.fetch(
+        """SELECT DISTINCT pg_get_indexdef(indexrelid)
+           FROM unnest($1::text[], $2::text[]) AS remade(relation, name)
+           JOIN pg_attribute ON attrelid = to_regclass(relation) AND attname = name
+           JOIN pg_depend ON refobjid = attrelid AND refobjsubid = attnum
+           JOIN pg_index ON indexrelid = objid AND classid = 'pg_class'::regclass""",
+        [star_table(star, table) for table, _ in columns],
+        [name for _, name in columns],
     )
     return [row[0] for row in rows]
 

@@ -1,12 +1,13 @@
 """A table's keys into dimensions and days, computed in SQL: for `migrate` and for `verify`."""
 
+from starfeed.errors import ConfigError
 from starfeed.model.star import UNKNOWN_KEY, Dimension, Fact, Reference, Star
 from starfeed.scd.fold import rules_of
 from starfeed.warehouse.calendar import add_years, date_key_sql
 from starfeed.warehouse.links import add_unknown_member, infer
 from starfeed.warehouse.sql import assigned, listed, quote, star_table, unnest
 from starfeed.warehouse.transaction import Transaction
-from starfeed.warehouse.versions import version_as_of
+from starfeed.warehouse.versions import is_unknown, unreferenced, version_as_of
 
 _PAGE = 10_000
 
@@ -40,6 +41,13 @@ def expected_links(star: Star, table: Dimension | Fact) -> dict[str, str]:
 async def relink(batch: Transaction, table: Dimension | Fact) -> None:
     star, connection = batch.star, batch.connection
     name = star_table(star, table.table)
+    if isinstance(table, Fact) and await connection.fetchval(
+        f"SELECT EXISTS (SELECT FROM {name} WHERE {quote(table.as_of)} IS NULL)"
+    ):
+        raise ConfigError(
+            f"{table.table} would have rows without {table.as_of}, its as_of; nothing was changed, "
+            "so add that column first and load the records again, or keep the old as_of"
+        )
     for reference in table.references:
         dimension, missing = star.dimensions[reference.dimension], _is_missing(reference)
         lacking = f"SELECT EXISTS (SELECT FROM {name} AS linked WHERE {missing})"
@@ -51,6 +59,8 @@ async def relink(batch: Transaction, table: Dimension | Fact) -> None:
         )
         while keys := await unseen.fetch(_PAGE):
             await infer(batch, dimension, [tuple(key) for key in keys])
+    # A table can't be altered under an open cursor, and asyncpg can't close one by itself.
+    await connection.execute("CLOSE ALL")
     for day in table.date_keys.values():
         years = await connection.fetch(
             f"SELECT DISTINCT extract(year FROM {quote(day)})::integer FROM {name}"
@@ -63,6 +73,15 @@ async def relink(batch: Transaction, table: Dimension | Fact) -> None:
             batch.batch_id,
         )
         batch.counts[table.table]["repointed"] += int(status.rpartition(" ")[2])
+
+
+async def drop_unknown_member(batch: Transaction, dimension: Dimension) -> None:
+    """Unless rows from before a required reference was added point at it."""
+    status = await batch.connection.execute(
+        f"""DELETE FROM {star_table(batch.star, dimension.table)} AS version
+            WHERE {is_unknown(dimension)} {unreferenced(batch.star, dimension)}"""
+    )
+    batch.counts[dimension.table]["deleted"] += int(status.rpartition(" ")[2])
 
 
 async def reset_placeholders(batch: Transaction, dimension: Dimension) -> None:

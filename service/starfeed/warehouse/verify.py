@@ -11,7 +11,8 @@ from starfeed.warehouse.relink import expected_links
 from starfeed.warehouse.sql import etl_table, listed, quote, star_table
 from starfeed.warehouse.transaction import INDEXED_PLANS, in_zone
 from starfeed.warehouse.verdict import Verdict
-from starfeed.warehouse.verify_books import BookChecker, is_unknown
+from starfeed.warehouse.verify_books import BookChecker
+from starfeed.warehouse.versions import is_unknown
 
 __all__ = ["Verdict", "verify"]
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from starfeed.model.records import Record, Values, member_key, member_text
-from starfeed.model.star import UNKNOWN_KEY, Dimension, Fact, Star
+from starfeed.model.star import Dimension, Fact, Star
 from starfeed.scd.fold import Version, fold, rules_of
 from starfeed.warehouse.changes import logged_members, read_logs
 from starfeed.warehouse.connection import Connection
-from starfeed.warehouse.sql import columns, etl_table, listed, quote, same, star_table, unnest
+from starfeed.warehouse.sql import columns, etl_table, listed, same, star_table, unnest
 from starfeed.warehouse.verdict import Verdict
-from starfeed.warehouse.versions import read_versions
+from starfeed.warehouse.versions import is_unknown, read_versions
 
 _PAGE = 5000
 
@@ -96,10 +96,6 @@ class BookChecker:
             for member, row in zip(members, rows, strict=True):
                 if member not in recorded:
                     self.verdict.add(table.table, "stray row", dict(row), "no record made it")
-
-
-def is_unknown(dimension: Dimension) -> str:
-    return f"{quote(dimension.surrogate)} = {UNKNOWN_KEY} AND {quote(dimension.key[0])} IS NULL"
 
 
 def _differences(

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from starfeed.model.records import Key
-from starfeed.model.star import Dimension, Star
+from starfeed.model.star import UNKNOWN_KEY, Dimension, Star
 from starfeed.scd.fold import Version
 from starfeed.warehouse.connection import Connection
 from starfeed.warehouse.sql import columns, etl_table, listed, quote, same, star_table, unnest
@@ -25,6 +25,19 @@ def _selected(dimension: Dimension) -> str:
 def _version(names: Sequence[str], row: Any, first: int) -> Version:
     key, valid_from, valid_to, inferred, *values = row[first:]
     return Version(key, valid_from, valid_to, dict(zip(names, values, strict=True)), inferred)
+
+
+def is_unknown(dimension: Dimension) -> str:
+    return f"{quote(dimension.surrogate)} = {UNKNOWN_KEY} AND {quote(dimension.key[0])} IS NULL"
+
+
+def unreferenced(star: Star, dimension: Dimension) -> str:
+    """Further conditions, which hold if no row points at the row `version`."""
+    return " ".join(
+        f"""AND NOT EXISTS (SELECT FROM {star_table(star, table.table)} AS linked
+                WHERE linked.{quote(reference.column)} = version.{quote(dimension.surrogate)})"""
+        for table, reference in star.pointing_at(dimension)
+    )
 
 
 def latest_sql(star: Star, dimension: Dimension) -> str:
