@@ -1,7 +1,7 @@
 """What the star should hold after some events, worked out slowly and without starfeed's code.
 
-A model is plain data: {dimension: {column: scd kind}}. Events are given in order of arrival,
-which matters only between equal times.
+A model is plain data: {dimension: {column: its scd, or its keys in the model file}}. Events are
+given in order of arrival, which matters only between equal times.
 """
 
 from datetime import UTC, datetime
@@ -65,12 +65,23 @@ def _earliest(changes, column):
     return next((value for value in _given(changes, column) if value is not None), None)
 
 
-# What a column of each kind shows, from all of a member's changes and those up to the version.
-SHOWN = {
-    0: lambda column, ever, so_far: _earliest(ever, column),
-    1: lambda column, ever, so_far: _latest(ever, column),
-    2: lambda column, ever, so_far: _latest(so_far, column),
-}
+def _previous(changes, column):
+    # Of changes at one time, only the result was ever shown.
+    times = sorted({change.time for change in changes})
+    shown = [_latest([c for c in changes if c.time <= time], column) for time in times]
+    return next((value for value in reversed(shown) if value != shown[-1]), None)
+
+
+def _shown(column, spec, ever, by_its_end):
+    """What a version shows, from all of its member's changes and those before the version ends."""
+    scd = spec.get("scd", 2)
+    seen = by_its_end if scd == 2 or spec.get("scope") == "version" else ever
+    values = {column: (_earliest if scd == 0 else _latest)(seen, column)}
+    if spec.get("previous"):
+        values[f"previous_{column}"] = _previous(seen, column)
+    if spec.get("current"):
+        values[f"current_{column}"] = _latest(ever, column)
+    return values
 
 
 def _in_time_order(events):
@@ -78,19 +89,23 @@ def _in_time_order(events):
 
 
 def member_versions(columns, changes):
+    specs = {c: kind if isinstance(kind, dict) else {"scd": kind} for c, kind in columns.items()}
+    tracked = [column for column, spec in specs.items() if spec.get("scd", 2) == 2]
     ever = _in_time_order(changes)
     versions, before = [], None
     for time in sorted({change.time for change in ever}):
         so_far = [change for change in ever if change.time <= time]
-        state = {column: SHOWN[kind](column, ever, so_far) for column, kind in columns.items()}
-        if so_far[-1].deleted:
-            state = None
+        state = None if so_far[-1].deleted else [_latest(so_far, column) for column in tracked]
         if state != before:
             if before is not None:
                 versions[-1] = versions[-1]._replace(valid_to=time)
             if state is not None:
-                versions.append(Version(time, None, state))
+                versions.append(Version(time, None, {}))
         before = state
+    for version in versions:
+        by_its_end = [c for c in ever if version.valid_to is None or c.time < version.valid_to]
+        for column, spec in specs.items():
+            version.values.update(_shown(column, spec, ever, by_its_end))
     return versions
 
 
