@@ -63,27 +63,38 @@ class Load:
         self._nameless = 0  # rejected rows that could be any member's
 
     async def run(self, progress: Callable[[float], None], feed: str | None) -> Summary:
-        connection, star, summary = self.connection, self.star, self.summary
-        # A dry run is the real load inside one transaction, which is then rolled back.
-        trial = connection.transaction(isolation="read_committed")
         if self.dry_run:
-            await trial.start()
-        elif self.source.extract.keep_keys:
-            await self._reserve_keys()
+            await self._try(progress, feed)
+        else:
+            if self.source.extract.keep_keys:
+                await self._reserve_keys()
+            await self._load(progress, feed)
+        self.summary.notes[:0] = self.source.notes
+        return self.summary
+
+    async def _load(self, progress: Callable[[float], None], feed: str | None) -> None:
+        connection, star, summary = self.connection, self.star, self.summary
         tables = self.source.extract.tables
         summary.load_id = await loads.begin_load(connection, star, self.name, tables)
         await self._feed(self.source.entries(progress))
         if self.full:
             await self._end_missing()
         await loads.finish_load(connection, star, summary.load_id, feed, self.source.mark)
-        if self.dry_run:
-            for table in self._tables if summary.first_batch_id else ():
-                summary.difference[table.table] = await loads.touched_rows(
-                    connection, star, table, summary.first_batch_id or 0, 2 * _SHOWN
-                )
-            await trial.rollback()
-        summary.notes[:0] = self.source.notes
-        return summary
+
+    async def _try(self, progress: Callable[[float], None], feed: str | None) -> None:
+        """A dry run is the real load inside one transaction, which is then rolled back."""
+        trial = self.connection.transaction(isolation="read_committed")
+        await trial.start()
+        try:
+            await self._load(progress, feed)
+            if first := self.summary.first_batch_id:
+                for table in self._tables:
+                    self.summary.difference[table.table] = await loads.touched_rows(
+                        self.connection, self.star, table, first, 2 * _SHOWN
+                    )
+        finally:
+            if not self.connection.is_closed():
+                await trial.rollback()
 
     async def _reserve_keys(self) -> None:
         """Before any row, so that a worker beside the load can't take a key that is yet to come."""

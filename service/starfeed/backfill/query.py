@@ -63,14 +63,16 @@ class Query:
         if self._incremental and self.mark is not None:
             source = sa.select(sa.text("*")).select_from(self._sql.columns().subquery("source"))
             names = list(connection.execute(source.where(sa.false())).keys())
-            column: sa.ColumnClause[Any] = sa.column(sa.quoted_name(names[mark_column(names, self._incremental)], True))
+            name = names[mark_column(names, self._incremental)]
+            column: sa.ColumnClause[Any] = sa.column(sa.quoted_name(name, True))
             # From the mark on: rows that share its value may have been committed since.
             statement = source.where(sa.or_(column >= self.mark, column.is_(None)))
         result = connection.execution_options(yield_per=_FETCHED).execute(statement)
         if not result.returns_rows:
             raise ConfigError("--query must be a SELECT")
         header = list(result.keys())
-        take(header, self._rows(header, result.partitions()))
+        # For a textual statement, `partitions` ignores yield_per and would fetch every row.
+        take(header, self._rows(header, result.partitions(_FETCHED)))
 
     def _rows(self, header: list[str], parts: Iterable[Sequence[Any]]) -> Iterator[Numbered]:
         marked = mark_column(header, self._incremental) if self._incremental else None

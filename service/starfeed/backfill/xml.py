@@ -10,7 +10,7 @@ from lxml import etree
 
 from starfeed.backfill.scratch import Scratch
 from starfeed.backfill.source import Entry
-from starfeed.backfill.xmlstream import XmlStream
+from starfeed.backfill.xmlstream import XmlStream, line_of
 from starfeed.errors import RejectionError, StarfeedError
 from starfeed.messages.document import Element
 from starfeed.messages.extract import Extract, load_fields, with_ends
@@ -78,7 +78,7 @@ class XmlSource:
                 if parent not in shells:
                     shells[parent] = self._shell(element)
                 original = element, shells[parent]
-                entry = Entry(element.sourceline or 0, size, self.extract.tables, original, [])
+                entry = Entry(line_of(element), size, self.extract.tables, original, [])
                 try:
                     reading = self._reader.read_tree(element, now, above)
                     if self._facts:

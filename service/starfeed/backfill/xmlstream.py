@@ -17,6 +17,17 @@ _CHUNK_BYTES = 2**17
 _WHOLE_BYTES = 2**20
 
 
+def line_of(element: Element) -> int:
+    """Past line 65,534, libxml2 gives the line on which the text after the start tag ends."""
+    line = element.sourceline or 0
+    node: Element | None = element if line >= 2**16 - 1 else None
+    while node is not None:
+        if text := node.text or (not len(node) and node.tail):
+            return line - text.count("\n")
+        node = node[0] if len(node) else node.getnext()
+    return line
+
+
 class XmlStream:
     def __init__(
         self, records: Sequence[Path], climbed: Collection[str], settings: Settings

@@ -44,9 +44,7 @@ async def replay(
         try:
             records = rereader.records(reject.queue, reject.properties, body, datetime.now(UTC))
         except RejectionError as error:
-            # A loaded row's reason keeps its place in the source.
-            place = "" if reject.queue else reject.reason.partition(": ")[0] + ": "
-            return Attempt(reject, rejection=RejectionError(error.kind, place + error.reason))
+            return Attempt(reject, rejection=_placed(reject, error))
         if reject.queue is None:
             for record in records:
                 record.batch_id = reject.batch_id
@@ -61,6 +59,12 @@ async def replay(
             yield attempt
 
 
+def _placed(reject: Reject, error: RejectionError) -> RejectionError:
+    """A loaded row's reason keeps its place in the source."""
+    place = "" if reject.queue else reject.reason.partition(": ")[0] + ": "
+    return RejectionError(error.kind, place + error.reason)
+
+
 async def _commit(
     connection: Connection, star: Star, attempts: list[Attempt], as_stored: bool
 ) -> list[Attempt]:
@@ -70,7 +74,7 @@ async def _commit(
         present = await lock_rejects(batch, [attempt.reject.reject_id for attempt in attempts])
         outcomes[:] = [replace(each) for each in attempts if each.reject.reject_id in present]
         for attempt, refusal in await apply([each for each in outcomes if each.records]):
-            attempt.rejection = refusal
+            attempt.rejection = _placed(attempt.reject, refusal)
         failed = [
             replace(each.reject, kind=each.rejection.kind, reason=each.rejection.reason)
             for each in outcomes

@@ -10,7 +10,7 @@ from starfeed.messages.reader import Reader
 from starfeed.messages.rows import Row, RowReader, from_csv
 from starfeed.model.file import QueueSpec
 from starfeed.model.records import Record
-from starfeed.model.star import Star
+from starfeed.model.star import Fact, Star
 from starfeed.settings import Settings
 
 _CACHED = 100
@@ -71,9 +71,14 @@ class Rereader:
         if isinstance(reader, Reader):
             return with_ends(reader.read(body, now).records)
         tables = [each for each in reader.tables if each.table.table in properties["tables"]]
-        # Several rows are the lines of one fact record; for dimensions, each row stands alone.
-        groups = [rows] if properties["tables"][0].startswith("fact_") else [[row] for row in rows]
-        return [record for group in groups for record in reader.read(group, tables, now).records]
+        # Rows with one fact key and time are one record; any other row stands alone.
+        fact = next((each for each in tables if isinstance(each.table, Fact)), None)
+        groups: dict[str | int, list[Row]] = {}
+        for number, row in enumerate(rows):
+            identity = fact.identity(row) if fact and len(row) == len(header) else None
+            groups.setdefault(identity or number, []).append(row)
+        readings = [reader.read(group, tables, now) for group in groups.values()]
+        return [record for reading in readings for record in reading.records]
 
 
 def is_rows(queue: str | None, properties: Mapping[str, Any]) -> bool:

@@ -25,6 +25,10 @@ DOUBTS = {
         re.compile(r"\d[.,]\d+E\+\d\d"),
         "looks like a number that a spreadsheet cut short; export the column as text",
     ),
+    "zero byte": (
+        re.compile(r"[^\0]*\0.*", re.DOTALL),
+        "has a NUL character, which PostgreSQL can't store; remove it",
+    ),
     "null": (
         re.compile("NULL"),
         "may be text or no value; pass --null NULL, or --null '' if it is text",
@@ -48,6 +52,7 @@ class Survey:
                 evidence.update(order for order, sign in _ORDERS.items() if sign.search(text))
             elif kind == "text":
                 seen.update(["null"] if "NULL" in cells else [])
+                seen.update(["zero byte"] if "\0" in text else [])
             elif kind in ("integer", "bigint", "numeric"):
                 for shape in set(text.translate(_NINES).split("\n")):
                     marks = number_readings(shape) if len(shape) < _MAX_NUMBER else {}
@@ -74,6 +79,7 @@ class Survey:
             holds = {
                 "thousands": commas and len(self._evidence[number]) != 1,
                 "exponent": True,
+                "zero byte": True,
                 "null": not knows_null,
             }
             if names := tuple(name for name in DOUBTS if name in seen and holds[name]):
