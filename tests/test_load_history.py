@@ -121,3 +121,14 @@ async def test_a_killed_load_that_is_run_again_equals_an_unbroken_one(
     assert await snapshot(warehouse.connection) == wanted
     assert set(done) < set(*await stored(warehouse, "dw.dim_customer"))
     assert await warehouse.value("SELECT count(*) FROM etl.reject") == 1
+
+
+@pytest.mark.parametrize("batch_size", [1, 2, 2000])
+@pytest.mark.parametrize("cities", ["ABA", "AAB", "ABAB", "ABCBA"])
+async def test_rows_of_one_moment_end_as_the_last_and_stay_so(warehouse, load, cities, batch_size):
+    text = "id,city\n" + "".join(f"1,{city}\n" for city in cities)
+    await load("customer", text, batch_size, at=hour(1))
+    assert await warehouse.versions() == [(cities[-1], 1, None)]
+    before = await stored(warehouse, "dw.dim_customer", "etl.change")
+    await load("customer", text, batch_size, at=hour(1))
+    assert await stored(warehouse, "dw.dim_customer", "etl.change") == before

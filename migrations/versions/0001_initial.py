@@ -81,7 +81,7 @@ def upgrade(schema: str) -> None:
         column("arrival", sa.BigInteger),
         column("batch_id", sa.BigInteger),
         column("pinned_key", sa.BigInteger, nullable=True),
-        column("position", sa.Integer),
+        column("position", sa.BigInteger),
         column("deleted", sa.Boolean),
         column("dimension", KEY),
         column("member", KEY),

@@ -1,7 +1,9 @@
 """Where a change goes in its member's history."""
 
+from bisect import bisect
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from starfeed.model.records import FIRST_STAMP, LOADED, Record
@@ -77,8 +79,7 @@ class _Timeline:
         self._latest: datetime | None = None
         self._newest: datetime | None = None  # of the changes' own times
         self._displaced: list[tuple[datetime, datetime]] = []  # own time, and place
-        self._last_of_tie: dict[tuple[datetime | None, int | None], Record] = {}
-        self._unstamped: set[tuple[Any, ...]] = set()
+        self._ties: dict[object, list[Record]] = {}  # each in the order of history
 
     def keep(self, change: Record) -> None:
         self.changes.append(change)
@@ -90,12 +91,12 @@ class _Timeline:
             self._newest = time
         if change.at != time:
             self._displaced.append((time, change.at))
-        if change.arrival < FIRST_STAMP:
-            self._unstamped.add(_identity(change))
-            return
-        last = self._last_of_tie.setdefault((time, change.sequence), change)
-        if _arrival_order(change) > _arrival_order(last):
-            self._last_of_tie[time, change.sequence] = change
+        tie = self._ties.setdefault(_tie(change), [])
+        if change.arrival == LOADED:
+            # Kept in the order of position, each the last to arrive up to there.
+            while tie and tie[-1].position >= change.position:
+                tie.pop()
+        tie.append(change)
 
     def place(self, change: Record) -> datetime:
         time = change.time
@@ -108,13 +109,20 @@ class _Timeline:
         return max([time, *(at for own, at in self._displaced if own <= time)])
 
     def has(self, change: Record) -> bool:
-        if change.arrival < FIRST_STAMP:
-            return _identity(change) in self._unstamped
-        # On a queue, A, B, A at one time ends as A: only the last of a tie can be repeated.
-        last = self._last_of_tie.get((change.time, change.sequence))
-        return last is not None and last.content() == change.content()
+        """A, B, A at one time ends as A, so only the last of a tie can be repeated.
+
+        A load that is run again meets its own rows, each at its old position in the source.
+        """
+        tie = self._ties.get(_tie(change))
+        if not tie:
+            return False
+        rivals = tie[-1:]
+        if change.arrival == LOADED:
+            after = bisect(tie, change.position, key=attrgetter("position"))
+            rivals += tie[after - 1 : after]
+        return any(rival.content() == change.content() for rival in rivals)
 
 
-def _identity(change: Record) -> tuple[Any, ...]:
-    values = frozenset(change.values.items())
-    return change.time, change.sequence, change.arrival, change.deleted, change.pinned_key, values
+def _tie(change: Record) -> tuple[datetime | None, int | None, int]:
+    """Stamps follow each other in one tie. Loads, and each rank of content, have their own."""
+    return change.time, change.sequence, min(change.arrival, FIRST_STAMP)
