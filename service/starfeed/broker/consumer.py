@@ -1,7 +1,7 @@
 """Receives a queue's messages into an inbox that is bounded by count and by bytes."""
 
 import asyncio
-from collections import deque
+from collections.abc import AsyncIterator
 from contextlib import suppress
 
 import aiormq
@@ -17,6 +17,18 @@ _INBOX_BYTES = 2 * BATCH_BYTES
 # at once. So no setting changes the window, which also caps a batch, and bytes are bounded at
 # the socket.
 WINDOW = 4000
+# About a millisecond's reading, which is then the most that a statement in flight waits.
+_PREVIEW_COUNT, _PREVIEW_BYTES = 50, 2**14
+
+
+def _first(deliveries: list[Delivery], limit: int) -> tuple[list[Delivery], int]:
+    """Those up to the one with which the bodies reach `limit` bytes, and their size."""
+    size = 0
+    for count, delivery in enumerate(deliveries, 1):
+        size += len(delivery.body)
+        if size >= limit:
+            return deliveries[:count], size
+    return deliveries, size
 
 
 class Consumer:
@@ -29,7 +41,7 @@ class Consumer:
         client.frames.on_deliveries = self._receive
         self._queue = queue
         self._batch_size = batch_size
-        self._inbox: deque[Delivery] = deque()
+        self._inbox: list[Delivery] = []
         self._bytes = 0
         self._paused = False
         self._news = asyncio.Event()
@@ -71,17 +83,25 @@ class Consumer:
         if not self._inbox and not self.lost:
             await self._wait(patience)
         self.check()
-        batch, size = [], 0
-        inbox, room = self._inbox, self._batch_size
-        while inbox and room and size < BATCH_BYTES:
-            batch.append(delivery := inbox.popleft())
-            size += len(delivery.body)
-            room -= 1
+        batch, size = _first(self._inbox[: self._batch_size], BATCH_BYTES)
+        del self._inbox[: len(batch)]
         self._bytes -= size
         if self._paused and self._bytes <= _INBOX_BYTES:
             self._paused = False
             self._transport.resume_reading()
         return batch
+
+    async def preview(self) -> AsyncIterator[list[Delivery]]:
+        """The next batch's deliveries as they arrive, a few at a time. They stay in the inbox."""
+        count = size = 0
+        while count < self._batch_size and size < BATCH_BYTES:
+            if count == len(self._inbox):
+                await self._wait(1)
+                continue
+            some, weight = _first(self._inbox[count : count + _PREVIEW_COUNT], _PREVIEW_BYTES)
+            count, size = count + len(some), size + weight
+            yield some
+            await asyncio.sleep(0)
 
     async def acknowledge(self, last: Delivery) -> None:
         async with answered():

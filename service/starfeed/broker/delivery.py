@@ -22,6 +22,7 @@ class Delivery:
     body: bytes
     body_digest: bytes
     received: int  # in microseconds since 1970
+    parsed: Any = None  # for the loader, which may read a body ahead of its batch
 
     def fingerprint(self) -> bytes:
         """The same for each delivery of one message, and as far as can be for no other."""

@@ -38,8 +38,12 @@ _forgive("timestamp", lambda data: (8, None))
 _forgive("shortstr", lambda d: (d[0] + 1, d[1 : d[0] + 1].decode(errors="backslashreplace")))
 _forgive("table", lambda data: (struct.unpack_from(">I", data)[0] + 4, {}))
 
-# One producer's content headers often differ in nothing but the body's size.
-_unmarshal_header: Callable[[bytes], Any] = lru_cache(maxsize=512)(unmarshal)
+# A queue's frames repeat: content headers often differ in nothing but the body's size, and
+# Basic.Deliver frames in nothing but the tag, which is taken out first.
+_unmarshal_again: Callable[[bytes], Any] = lru_cache(maxsize=1024)(unmarshal)
+_DELIVER = Basic.Deliver.index.to_bytes(4)
+_CONSUMER_TAG = _HEADER + len(_DELIVER)  # where its length is; the delivery tag follows it
+_NO_TAG = bytes(8)
 
 
 class FrameSorter:
@@ -51,6 +55,7 @@ class FrameSorter:
         self._rest = b""
         # The delivery in progress. A connection has one consumer, so they never interleave.
         self._method: Any = None
+        self._tag = 0
         self._header: Any = None
         self._parts: list[bytes] = []
         self._missing = 0
@@ -69,20 +74,21 @@ class FrameSorter:
                 parts.append(frame[_HEADER:-1])
                 missing -= size
             elif method is not None and kind == constants.FRAME_HEADER:
-                header = _unmarshal_header(frame)[2]
+                header = _unmarshal_again(frame)[2]
                 missing = header.body_size
+            elif kind == constants.FRAME_METHOD and frame.startswith(_DELIVER, _HEADER):
+                at = _CONSUMER_TAG + 1 + frame[_CONSUMER_TAG]
+                self._tag = int.from_bytes(frame[at : at + 8])
+                method = _unmarshal_again(frame[:at] + _NO_TAG + frame[at + 8 :])[2]
+                continue
             else:
-                decoded = self.on_deliveries and unmarshal(frame)[2]
-                if type(decoded) is Basic.Deliver:
-                    method = decoded
-                else:
-                    self._pass_on(frame)
+                self._pass_on(frame)
                 continue
             if not missing:
                 body = b"".join(parts)
                 deliveries.append(
                     Delivery(
-                        method.delivery_tag,
+                        self._tag,
                         method.redelivered,
                         method.routing_key,
                         header.properties,

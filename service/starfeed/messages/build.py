@@ -46,11 +46,13 @@ class Builder:
         self._line_nulls = dict.fromkeys(self.line_fields)
         fields = table.fields | self.line_fields
         # References that could be half given, or too long to be a key.
-        self._checked = [
+        checked = [
             reference.fields
             for reference in table.references
             if len(reference.fields) > 1 or fields[reference.fields[0]].type == "text"
         ]
+        self._checked = [names for names in checked if names[0] not in self.line_fields]
+        self._checked_in_lines = [names for names in checked if names[0] in self.line_fields]
 
     def paths(self) -> Iterator[tuple[str, Path]]:
         for field in (*self.table.fields.values(), *self.table.controls.values()):
@@ -89,14 +91,14 @@ class Builder:
                     "and would mask every later change",
                 )
             if self._checked and not deleted:
-                self._check_references(values)
-            key = tuple([values.pop(name) for name in table.key])
+                self._check_references(values, self._checked)
+            key = tuple(map(values.pop, table.key))
             member = member_text(key)
             if len(member) * 4 > self._max_key_bytes:
                 self._check_length(member, table.key[0])
             if deleted:
                 return Record(table.table, member, key, {}, time, sequence, True)
-            if self._nulls is not None:
+            if self._nulls is not None and len(values) < len(self._nulls):
                 values = self._nulls | values
             typed_lines = self._lines(lines) if self.has_lines else ()
             return Record(table.table, member, key, values, time, sequence, False, typed_lines)
@@ -116,8 +118,8 @@ class Builder:
         for number, line in enumerate(lines, 1):
             try:
                 values = self._line.typed(line)
-                if self._checked:
-                    self._check_references(values)
+                if self._checked_in_lines:
+                    self._check_references(values, self._checked_in_lines)
             except FieldError as error:
                 error.complaint += f" (line {number})"
                 raise
@@ -125,8 +127,8 @@ class Builder:
             typed.append(values if whole else self._line_nulls | values)
         return typed
 
-    def _check_references(self, values: Values) -> None:
-        for names in self._checked:
+    def _check_references(self, values: Values, references: list[tuple[str, ...]]) -> None:
+        for names in references:
             if len(names) == 1:
                 text = values.get(names[0]) or ""
             else:

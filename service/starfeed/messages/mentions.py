@@ -10,7 +10,7 @@ from starfeed.messages.document import PARSER_OPTIONS, Element
 from starfeed.messages.reader import Reader, TableReader
 from starfeed.messages.rereading import Rereader, is_rows
 from starfeed.messages.rows import Row, RowReader, as_csv, from_csv
-from starfeed.messages.walk import Walk, descend, outermost
+from starfeed.messages.walk import Pass, Walk, outermost
 from starfeed.model.paths import loose
 from starfeed.model.records import member_text
 from starfeed.model.star import Dimension
@@ -57,9 +57,9 @@ class Body:
                 padding = [""] * len(self._rows[0])
                 found = [(table.raw([*row, *padding]), row) for row in self._rows[1:]]
             elif self._root is not None:
-                above: dict[object, Any] = {}
+                shared = Pass({})
                 elements = outermost(self._root, table.record)
-                found = [(table.walk.read(each, [], set(), above), each) for each in elements]
+                found = [(table.read(each, shared)[0], each) for each in elements]
             for raw, where in found:
                 key = builder.key(raw)
                 yield builder.table.name, member_text(key) if key else None, where
@@ -95,11 +95,10 @@ def _is_attribute(table: Any, dimension: str, slot: str) -> bool:
 
 def _blank(reader: Reader, root: Element, dimension: str, records: list[Element]) -> None:
     """Empties all in the records that neither their keys nor another table needs."""
-    needed: set[Element] = set()
+    needed, doomed = Pass({}), Pass({})
     attributes: set[str] = set()
-    doomed: set[Element] = set()
     for table in reader.tables:
-        model, above = table.builder.table, dict[object, Any]()
+        model = table.builder.table
         paths = list(table.builder.paths())
         kept = [(slot, path) for slot, path in paths if not _is_attribute(model, dimension, slot)]
         lines = [field.path for field in table.builder.line_fields.values()]
@@ -108,17 +107,15 @@ def _blank(reader: Reader, root: Element, dimension: str, records: list[Element]
             attributes.update(step.test[0].name for step in path.steps if step.test)
         walk = Walk(kept)
         for element in outermost(root, table.record):
-            walk.read(element, [], needed, above)
-            for line in descend(element, table.lines, needed) if table.lines else ():
-                table.line_walk.read(line, [], needed, above)
+            table.read(element, needed) if table.is_fact else walk.read(element, needed)
         if isinstance(model, Dimension) and model.name == dimension:
             for record in records:  # Its values may lie above it too.
-                table.walk.read(record, [], doomed, {})
+                table.read(record, doomed)
     for record in records:
-        doomed.update(record.iter())
-    for element in doomed:
+        doomed.seen.update(record.iter())
+    for element in doomed.seen:
         element.tail = None
-        if element not in needed:
+        if element not in needed.seen:
             element.text = None
         for name in [name for name in element.keys() if loose(name) not in attributes]:  # noqa: SIM118
             del element.attrib[name]

@@ -7,10 +7,10 @@ from typing import Self
 from starfeed.errors import RejectionError
 from starfeed.messages.build import Builder
 from starfeed.messages.document import SMALL_BYTES, Element, Parser, local_name
-from starfeed.messages.walk import Faults, Raw, Walk, descend, outermost
+from starfeed.messages.walk import Faults, Pass, Raw, Walk, outermost
 from starfeed.model.file import QueueSpec
 from starfeed.model.records import Reading, Record
-from starfeed.model.star import Fact, Star
+from starfeed.model.star import Fact, Star, Table
 from starfeed.settings import Settings
 
 _MAX_UNREAD_PATH = 200
@@ -22,9 +22,23 @@ class TableReader:
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
         self.record = builder.table.record
-        self.lines = builder.table.lines if isinstance(builder.table, Fact) else None
-        self.walk = Walk(builder.paths())
-        self.line_walk = Walk((name, field.path) for name, field in builder.line_fields.items())
+        self.is_fact = isinstance(builder.table, Fact)
+        self._lines = builder.table.lines if isinstance(builder.table, Fact) else None
+        self._line_walk = Walk((name, field.path) for name, field in builder.line_fields.items())
+        self.walk = Walk(builder.paths(), self._lines)
+        # Whether a value that is sent once may be stored many times.
+        self.repeats = bool(self._lines) or any(path.up for _, path in builder.paths())
+
+    def read(self, element: Element, shared: Pass) -> tuple[Raw, Sequence[Raw]]:
+        """The record's values and its lines'. Its faults are left in `shared`."""
+        shared.seen.add(element)
+        if shared.faults:
+            shared.faults = []
+        if self._lines is None:
+            return self.walk.read(element, shared), ()
+        shared.lines = elements = []
+        raw, read_line = self.walk.read(element, shared), self._line_walk.read
+        return raw, [read_line(line, shared) for line in elements]
 
 
 class Reader:
@@ -51,21 +65,20 @@ class Reader:
     ) -> Reading:
         records: list[Record] = []
         skipped, found, text = 0, False, 0
-        seen = {root}
+        shared = Pass(above)
         taken: dict[Element, bool] = {}  # under a `where`: whether any table took the record
         for table in self.tables:
             builder = table.builder
             first = len(records)
             for element in outermost(root, table.record):
                 found = True
-                seen.add(element)
-                faults: Faults = []
-                raw = table.walk.read(element, faults, seen, above)
-                lines: Sequence[Raw] = ()
-                if table.lines:
-                    elements = descend(element, table.lines, seen)
-                    lines = [table.line_walk.read(line, faults, seen, above) for line in elements]
-                if is_large and (text := text + _stored_text(raw, lines)) > self._max_text:
+                raw, lines = table.read(element, shared)
+                faults = shared.faults
+                if (
+                    is_large
+                    and table.repeats
+                    and (text := text + _stored_text(raw, lines)) > self._max_text
+                ):
                     raise RejectionError(
                         "too_large",
                         "the message's records and lines repeat the values that they share to "
@@ -78,7 +91,7 @@ class Reader:
                 records.append(builder.build(raw, lines, faults, now))
                 if self._filters:
                     taken[element] = True
-            if len(records) - first > 1 and isinstance(builder.table, Fact):
+            if table.is_fact and len(records) - first > 1:
                 _refuse_twins(builder.table, records[first:])
         if not found:
             wanted = " or ".join(dict.fromkeys(f"<{table.record.text}>" for table in self.tables))
@@ -87,6 +100,8 @@ class Reader:
                 f"the message has no {wanted} element (its root is <{local_name(root)[:80]}>); "
                 "check its queue, and the model's record",
             )
+        seen = shared.seen
+        seen.add(root)
         if seen.issuperset(root.iter()):
             return Reading(records, skipped)
         unread = list(_unread(root, local_name(root), seen, taken))
@@ -99,15 +114,17 @@ class Reader:
 
 
 def _stored_text(raw: Raw, lines: Sequence[Raw]) -> int:
-    header, *rest = (sum(map(len, filter(None, row.values()))) for row in (raw, *lines))
-    return header * (len(rest) or 1) + sum(rest)
+    size = len("".join(filter(None, raw.values()))) * (len(lines) or 1)
+    for line in lines:
+        size += len("".join(filter(None, line.values())))
+    return size
 
 
 def _is_unclear(faults: Faults) -> bool:
     return any(slot.startswith("\0where") for slot, _ in faults)
 
 
-def _refuse_twins(fact: Fact, records: Sequence[Record]) -> None:
+def _refuse_twins(fact: Table, records: Sequence[Record]) -> None:
     first: dict[object, Record] = {}
     for record in records:
         twin = first.setdefault((record.member, record.time, record.sequence), record)

@@ -74,7 +74,9 @@ def _schema(field: Field, zone: tzinfo, is_as_of: bool) -> CoreSchema:
     elif field.type in _USUAL and not field.format:
         pattern, convert = _USUAL[field.type]
         usual = schema.chain_schema([schema.str_schema(pattern=pattern), call(convert)])
-    if usual and field.map is None:
+    if usual and field.map is None and field.type == "text" and not field.max_length:
+        result = usual  # It takes any text.
+    elif usual and field.map is None:
         result = schema.union_schema([usual, result], mode="left_to_right")
     return result if field.required else schema.nullable_schema(result)
 

@@ -47,42 +47,43 @@ def matches(element: Element, path: Path) -> bool:
     return True
 
 
-def outermost(element: Element, path: Path) -> Iterator[Element]:
-    last = path.steps[-1]
-    if loose(str(element.tag)) == last.name and matches(element, path):
-        yield element
-    else:
-        yield from _outermost_below(element, last, Path(path.text, 0, path.steps[:-1]))
+def outermost(element: Element, path: Path) -> Iterable[Element]:
+    steps = path.steps
+    last = steps[-1]
+    is_plain = last.test is None and len(steps) == 1
+    if loose(element.tag) == last.name and (is_plain or matches(element, path)):  # type: ignore[arg-type]
+        return (element,)
+    return _outermost_below(element, last, Path(path.text, 0, steps[:-1]))
 
 
 def _outermost_below(parent: Element, last: Step, before: Path) -> Iterator[Element]:
     # Asked once, not for each child: a test on the parent may look at all its children.
     fits = matches(parent, before)
     for child in parent:
-        if fits and loose(str(child.tag)) == last.name and passes(child, last):
+        if fits and loose(str(child.tag)) == last.name and (not last.test or passes(child, last)):
             yield child
         elif len(child):
             yield from _outermost_below(child, last, before)
 
 
-def descend(element: Element, path: Path, seen: set[Element]) -> list[Element]:
-    found = [element]
-    for step in path.steps:
-        name, plain = step.name, step.test is None
-        found = [
-            child
-            for parent in found
-            for child in parent
-            if loose(child.tag) == name and (plain or passes(child, step))  # type: ignore[arg-type]
-        ]
-        seen.update(found)
-    return found
+class Pass:
+    """What the walks over one message share."""
+
+    __slots__ = ("above", "faults", "lines", "seen")
+
+    def __init__(self, above: dict[object, Raw]) -> None:
+        self.above = above  # what ancestors gave, since all their records ask the same
+        self.seen: set[Element] = set()
+        # Of the record in hand.
+        self.faults: Faults = []
+        self.lines: list[Element] = []
 
 
 class _Node:
     def __init__(self, step: Step) -> None:
         self.step = step
         self.slots: list[str] = []  # take this element's text
+        self.is_line = False
         self.below: list[str] = []  # every slot under it
         self.attributes: dict[str, list[str]] = {}
         # Only those written with `@`: a column named `type` doesn't mean `xsi:type`.
@@ -108,12 +109,19 @@ class _Node:
             if step.test:
                 child.add((step.test[0],), None)
 
+    def add_lines(self, steps: tuple[Step, ...]) -> None:
+        self.add(steps, None)
+        node = self
+        for step in steps:
+            node = node.children[step]
+        node.is_line = True
+
     def _route(self, tag: object) -> "str | list[_Node]":
         nodes = [node for step, node in self.children.items() if step.name == loose(str(tag))]
         route: str | list[_Node] = nodes
         if len(nodes) == 1 and len(nodes[0].slots) == 1:
             node = nodes[0]
-            if not (node.children or node.attributes or node.step.test):
+            if not (node.children or node.attributes or node.step.test or node.is_line):
                 route = node.slots[0]
         if len(self._routes) < _MAX_TAGS:
             self._routes[tag] = route
@@ -132,29 +140,33 @@ class _Node:
         for slot in self.below if is_nil else ():
             raw.setdefault(slot, None)
 
-    def read(self, element: Element, raw: Raw, faults: Faults, seen: set[Element]) -> None:
+    def read(self, element: Element, raw: Raw, shared: Pass) -> None:
         if element.keys():
-            self._read_attributes(element, raw, faults)
+            self._read_attributes(element, raw, shared.faults)
         for slot in self.slots:
-            _put_text(raw, faults, slot, element)
-        routes = self._routes
-        for child in element:
+            _put_text(raw, shared.faults, slot, element)
+        routes, seen = self._routes, shared.seen
+        for child in element[:]:  # Quicker than lxml's iterator.
             route = routes.get(child.tag)
             if route is None:
                 route = self._route(child.tag)
             if type(route) is str:
                 seen.add(child)
                 if route in raw or len(child):
-                    _put_text(raw, faults, route, child)
+                    _put_text(raw, shared.faults, route, child)
                 else:
                     text = child.text
                     raw[route] = (text.strip() or None) if text else None
                 continue
             for node in route:
                 assert isinstance(node, _Node)
-                if passes(child, node.step):
+                if node.step.test is None or passes(child, node.step):
                     seen.add(child)
-                    node.read(child, raw, faults, seen)
+                    if node.is_line:
+                        shared.lines.append(child)
+                        if not (node.below or node.children):
+                            continue
+                    node.read(child, raw, shared)
 
 
 def _put_text(raw: Raw, faults: Faults, slot: str, element: Element) -> None:
@@ -176,19 +188,24 @@ def quoted(text: str | None) -> str:
 
 
 class Walk:
-    def __init__(self, paths: Iterable[tuple[str, Path]]) -> None:
+    def __init__(self, paths: Iterable[tuple[str, Path]], lines: Path | None = None) -> None:
         levels: dict[int, _Node] = {0: _Node(Step(""))}
         for slot, path in paths:
             levels.setdefault(path.up, _Node(Step(""))).add(path.steps, slot)
         self._own = levels.pop(0)
         self._climbs = levels
+        if lines:
+            self._own.add_lines(lines.steps)
 
-    def read(
-        self, element: Element, faults: Faults, seen: set[Element], above: dict[object, Raw]
-    ) -> Raw:
-        """`above` remembers what ancestors gave, since all their records ask the same."""
+    def read(self, element: Element, shared: Pass) -> Raw:
         raw: Raw = {}
-        self._own.read(element, raw, faults, seen)
+        self._own.read(element, raw, shared)
+        if self._climbs:
+            self._climb(element, raw, shared)
+        return raw
+
+    def _climb(self, element: Element, raw: Raw, shared: Pass) -> None:
+        above, faults = shared.above, shared.faults
         for up, node in self._climbs.items():
             ancestor: Element | None = element
             for _ in range(up):
@@ -198,8 +215,9 @@ class Walk:
             given = above.get((node, ancestor))
             if given is None:
                 given = above[node, ancestor] = {}
-                found: Faults = []
-                node.read(ancestor, given, found, seen)
+                shared.faults = found = []
+                node.read(ancestor, given, shared)
+                shared.faults = faults
                 if found:
                     given[_FAULTY] = None
                     above[node, ancestor, _FAULTY] = dict(reversed(found))
@@ -207,4 +225,3 @@ class Walk:
             if _FAULTY in given:
                 del raw[_FAULTY]
                 faults += [(s, c) for s, c in above[node, ancestor, _FAULTY].items() if c]
-        return raw

@@ -1,7 +1,7 @@
 """Reads and writes a fact table's rows, and the head row that each of its keys has."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, date, datetime, time, tzinfo
+from datetime import datetime
 from operator import itemgetter
 from typing import Any, get_args
 
@@ -86,12 +86,6 @@ async def replace_rows(batch: Transaction, fact: Fact, records: Sequence[Record]
     counts["unchanged"] += len(records) - len({*map(tuple, removed), *(r[1:] for r in written)})
 
 
-def _midnight(day: date, zone: tzinfo) -> datetime:
-    """As PostgreSQL has it when it re-points: where clocks show midnight twice, the second."""
-    first, second = (datetime.combine(day, time(fold=fold), zone) for fold in (0, 1))
-    return second.astimezone(UTC) if second.timestamp() > first.timestamp() else instant(day, zone)
-
-
 async def _rows(
     batch: Transaction, fact: Fact, records: Sequence[Record], names: Sequence[str]
 ) -> list[tuple[Any, ...]]:
@@ -105,7 +99,7 @@ async def _rows(
     async def link(rows: list[dict[str, Any]], of_lines: bool) -> None:
         times = list(map(itemgetter(fact.as_of), rows))
         if fact.fields[fact.as_of].type == "date":
-            midnights = {day: _midnight(day, batch.star.zone) for day in set(times)}
+            midnights = {day: instant(day, batch.star.zone) for day in set(times)}
             times = [midnights[day] for day in times]
         for reference in fact.references:
             if (reference.fields[0] in fact.line_fields) == of_lines:

@@ -22,6 +22,7 @@ from starfeed.warehouse import turns
 from starfeed.warehouse.connection import Connection
 from starfeed.warehouse.deliveries import prune, read_position, read_tail
 from starfeed.warehouse.stored import read_stored, require_current
+from starfeed.warehouse.transaction import Transaction
 from starfeed.worker.redelivery import catch_up
 from starfeed.worker.report import report_backlog, report_commit
 from starfeed.worker.session import Session
@@ -185,7 +186,7 @@ class Lane:
         pending = self._loader.read(deliveries, committed)
         while True:
             try:
-                batch = await self._session.run(lambda c: self._loader.commit(c, pending))
+                batch = await self._commit(consumer, pending)
                 break
             except OutageError as outage:
                 await self._regain(consumer, outage, pending)
@@ -197,6 +198,21 @@ class Lane:
         report_commit(self.queue, pending, batch, time.monotonic() - started)
         metrics.RETURNS.labels(self.queue).set(0)
         await consumer.acknowledge(deliveries[-1])
+
+    async def _commit(self, consumer: Consumer, pending: Pending) -> Transaction:
+        """Reads the next batch whenever this one is waiting for the database."""
+
+        async def read_ahead() -> None:
+            # What fails here fails again in its turn, and is dealt with then.
+            with suppress(Exception):
+                async for deliveries in consumer.preview():
+                    self._loader.parse(deliveries)
+
+        reading = asyncio.create_task(read_ahead())
+        try:
+            return await self._session.run(lambda c: self._loader.commit(c, pending))
+        finally:
+            reading.cancel()
 
     async def _regain(
         self, consumer: Consumer, outage: OutageError, pending: Pending | None
