@@ -12,6 +12,7 @@ from starfeed.backfill.source import Entry, Source
 from starfeed.broker.delivery import digest
 from starfeed.errors import RejectionError, StarfeedError
 from starfeed.loader.batch import Apply, run_batch
+from starfeed.loader.scrub import scrub
 from starfeed.messages.extract import ending
 from starfeed.messages.mentions import Body
 from starfeed.messages.rereading import Rereader, load_properties
@@ -60,6 +61,7 @@ class Load:
         self._rereader = Rereader(self.star, self.settings)
         self._trial_keys = count(-(2**62)) if self.dry_run else None
         self._listed: set[str] = set()  # dimensions of which the extract has a member
+        self._records = 0
         self._nameless = 0  # rejected rows that could be any member's
 
     async def run(self, progress: Callable[[float], None], feed: str | None) -> Summary:
@@ -138,7 +140,7 @@ class Load:
 
         async def work(batch: Transaction, apply: Apply[Entry]) -> None:
             batch.load_id, batch.trial_keys = self.summary.load_id, self._trial_keys
-            position = 0
+            position = self._records  # in the whole source, so that a second run knows its rows
             for entry in entries:
                 for record in entry.records:
                     record.batch_id, record.position = batch.batch_id, (position := position + 1)
@@ -148,13 +150,13 @@ class Load:
             bad[:] = [(entry, self._reject(batch, entry, error)) for entry, error in failed]
             # A load that is run again leaves its earlier rejects as they are.
             known = await known_fingerprints(batch, [r.fingerprint or b"" for _, r in bad])
-            await add_rejects(
-                batch, [reject for _, reject in bad if reject.fingerprint not in known]
-            )
+            await scrub(batch, self._rereader, [reject for _, reject in bad])
+            await add_rejects(batch, [r for _, r in bad if r.fingerprint not in known])
             batch.messages, batch.rejects = len(entries) if is_source else 0, len(bad)
             batch.skipped = sum([entry.skipped for entry in entries])
 
         batch = await run_batch(self.connection, self.star, "load", self._tables, work)
+        self._records += sum([len(entry.records) for entry in entries])
         summary = self.summary
         summary.first_batch_id = summary.first_batch_id or batch.batch_id
         summary.skipped += batch.skipped

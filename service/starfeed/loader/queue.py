@@ -9,7 +9,9 @@ from datetime import UTC, datetime
 from starfeed.broker.delivery import Delivery
 from starfeed.errors import RejectionError
 from starfeed.loader.batch import Apply, run_batch
+from starfeed.loader.scrub import scrub
 from starfeed.messages.reader import Reader
+from starfeed.messages.rereading import Rereader
 from starfeed.model.records import FIRST_STAMP, Reading, Record
 from starfeed.model.star import Star
 from starfeed.model.times import microseconds
@@ -25,12 +27,9 @@ from starfeed.warehouse.unread import count_unread
 class Message:
     delivery: Delivery
     stamp: int
+    records: list[Record]
     reading: Reading
     rejection: RejectionError | None
-
-    @property
-    def records(self) -> list[Record]:
-        return self.reading.records
 
 
 @dataclass
@@ -62,24 +61,35 @@ class QueueLoader:
         self._tables = star.fed_by(queue)
         self.ordered = star.queues[queue].ordering == "queue"
         self.position = books.Position()
+        self._rereader = Rereader(star, settings)
         self._reader = Reader.of_queue(star, queue, settings)
 
+    def parse(self, deliveries: Sequence[Delivery]) -> None:
+        """The part of `read` that may be done early, since it depends on no other message."""
+        now, read = datetime.now(UTC), self._reader.read
+        for delivery in deliveries:
+            if delivery.parsed is None:
+                try:
+                    delivery.parsed = read(delivery.body, now)
+                except RejectionError as error:
+                    # Without its traceback, which would keep the message's tree alive.
+                    delivery.parsed = RejectionError(error.kind, error.reason)
+
     def read(self, deliveries: Sequence[Delivery], redelivered: int = 0) -> Pending:
-        now = datetime.now(UTC)
+        deliveries = deliveries[redelivered:]
+        self.parse(deliveries)
         messages = []
         stamp = self.position.stamp
-        for delivery in deliveries[redelivered:]:
+        for delivery in deliveries:
             moment = delivery.received
             if delivery.properties.timestamp:
                 sent = microseconds(delivery.properties.timestamp)
                 moment = sent if FIRST_STAMP <= sent <= moment else moment
             stamp = moment if moment > stamp else stamp + 1
-            try:
-                reading, rejection = self._reader.read(delivery.body, now), None
-            except RejectionError as error:
-                # Without its traceback, which would keep the message's tree alive.
-                reading, rejection = Reading([]), RejectionError(error.kind, error.reason)
-            messages.append(Message(delivery, stamp, reading, rejection))
+            if type(parsed := delivery.parsed) is Reading:
+                messages.append(Message(delivery, stamp, parsed.records, parsed, None))
+            else:
+                messages.append(Message(delivery, stamp, [], Reading([]), parsed))
         return Pending(messages, redelivered)
 
     async def commit(self, connection: Connection, pending: Pending) -> Transaction:
@@ -101,11 +111,12 @@ class QueueLoader:
     async def _load(self, batch: Transaction, apply: Apply[Message], pending: Pending) -> None:
         messages = await self._without_retries(batch, pending.messages)
         for message in messages:
-            mark(message.reading.records, message.stamp, batch.batch_id, not self.ordered)
-        bad = await apply([message for message in messages if message.reading.records])
+            mark(message.records, message.stamp, batch.batch_id, not self.ordered)
+        bad = await apply([message for message in messages if message.records])
         refused = {id(message) for message, _ in bad}
         bad += [(message, message.rejection) for message in messages if message.rejection]
         rejects = await self._rejects(batch, sorted(bad, key=lambda each: each[0].stamp))
+        await scrub(batch, self._rereader, rejects)
         await add_rejects(batch, rejects)
         pending.rejected, pending.unread = rejects, Counter()
         for message in messages:
