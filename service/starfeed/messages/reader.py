@@ -36,9 +36,9 @@ class TableReader:
             shared.faults = []
         if self._lines is None:
             return self.walk.read(element, shared), ()
-        shared.lines = elements = []
+        shared.lines = []
         raw, read_line = self.walk.read(element, shared), self._line_walk.read
-        return raw, [read_line(line, shared) for line in elements]
+        return raw, [read_line(line, shared) for line in shared.lines]
 
 
 class Reader:

@@ -215,7 +215,8 @@ class Walk:
             given = above.get((node, ancestor))
             if given is None:
                 given = above[node, ancestor] = {}
-                shared.faults = found = []
+                found: Faults = []
+                shared.faults = found
                 node.read(ancestor, given, shared)
                 shared.faults = faults
                 if found:

@@ -20,18 +20,17 @@ from starfeed.telemetry import metrics
 from starfeed.telemetry.health import Health
 from starfeed.warehouse import turns
 from starfeed.warehouse.connection import Connection
-from starfeed.warehouse.deliveries import prune, read_position, read_tail
 from starfeed.warehouse.stored import read_stored, require_current
 from starfeed.warehouse.transaction import Transaction
+from starfeed.worker.chores import Chores
 from starfeed.worker.redelivery import catch_up
-from starfeed.worker.report import report_backlog, report_commit
+from starfeed.worker.report import report_commit
 from starfeed.worker.session import Session
+from starfeed.worker.turn import Turn
 
 _IDLE_SECONDS = 1.0
 _STANDBY_SECONDS = 0.5
 _MAX_BACKOFF_SECONDS = 5.0
-_DEPTH_SECONDS = 2.0
-_CHORE_SECONDS = 10.0
 # Half of the delivery limit that RabbitMQ 4 gives a quorum queue by default.
 RETURNS_AT_RISK = 10
 
@@ -58,9 +57,10 @@ class Lane:
         self._amqp_url = shared.settings.amqp
         self._loader = QueueLoader(shared.star, queue, shared.settings)
         self._session = Session(shared.settings.database, lambda: shared.health.beat(queue))
+        self._turn = Turn(self._session, shared.star, queue)
+        self._chores = Chores(self._session, shared.star, queue)
         self._consumer: Consumer | None = None
         self._failures = 0
-        self._next_depth = self._next_chores = 0.0
         self.returns = 0  # how often the broker had taken back the messages in hand
 
     def wake(self) -> None:
@@ -107,12 +107,11 @@ class Lane:
         await self._session.run(check)
 
     async def _consume(self, consumer: Consumer) -> None:
-        star, queue, loader = self._star, self.queue, self._loader
+        queue, loader = self.queue, self._loader
         tail, self.returns = b"", 0
         if loader.ordered:
-            await self._wait_for_turn(consumer)
-            loader.position = await self._session.run(lambda c: read_position(c, star, queue))
-            tail = await self._session.run(lambda c: read_tail(c, star, queue))
+            await self._stand_by(consumer)
+            loader.position, tail = await self._turn.position(), await self._turn.tail()
         self._log.info("consuming")
         await consumer.start()
         self._shared.health.report(queue, None)
@@ -127,36 +126,18 @@ class Lane:
             elif self._shared.drain and await consumer.is_quiet():
                 raise _DoneError
 
-    async def _wait_for_turn(self, consumer: Consumer) -> None:
-        """The last worker's messages return to the queue only once its consumer is gone."""
-        star, queue, run = self._star, self.queue, self._session.run
-        announced, idle_at = False, None
-        while True:
-            if not (await consumer.depth()).consumers and await self._take_turn():
-                if not (await consumer.depth()).consumers:
-                    return
-                await run(lambda c: turns.leave_turn(c, star, queue))
+    async def _stand_by(self, consumer: Consumer) -> None:
+        announced = False
+        while not await self._turn.take_over(consumer):
             if not announced:
                 self._log.info("standing by")
-                self._shared.health.report(queue, None)
+                self._shared.health.report(self.queue, None)
                 announced, self._failures = True, 0
-            if self._shared.drain:
-                # Drained by another worker, if it has twice had nothing to do on an empty queue.
-                latest = await run(lambda c: turns.holder_idle_at(c, star, queue))
-                latest = None if (await consumer.depth()).ready else latest
-                if idle_at and latest and latest > idle_at:
-                    raise _DoneError
-                idle_at = latest
-            await run(lambda c: turns.check_in(c, star))
-            await self._chores(consumer)
+            if self._shared.drain and await self._turn.is_drained_by_another(consumer):
+                raise _DoneError
+            await self._session.run(lambda c: turns.check_in(c, self._star))
+            await self._chores.do_due(consumer)
             await self._pause(_STANDBY_SECONDS)
-
-    async def _take_turn(self) -> bool:
-        async def take(connection: Connection) -> bool:
-            await turns.evict_stalled(connection)
-            return await turns.take_turn(connection, self._star, self.queue)
-
-        return await self._session.run(take)
 
     async def _take(self, idle: bool = False) -> list[Delivery]:
         consumer = self._consumer
@@ -168,7 +149,7 @@ class Lane:
         if self._shared.stopping.is_set() and self.returns < RETURNS_AT_RISK:
             raise _DoneError
         try:
-            await self._chores(consumer)
+            await self._chores.do_due(consumer)
             if not deliveries:
                 await self._session.run(lambda c: turns.check_in(c, self._star, idle))
                 self._failures = 0
@@ -233,10 +214,7 @@ class Lane:
                 await self._session.open()
                 if not self._loader.ordered:
                     return
-                has_turn = await self._take_turn()
-                position = await self._session.run(
-                    lambda c: read_position(c, self._star, self.queue)
-                )
+                has_turn, position = await self._turn.take(), await self._turn.position()
             except OutageError as again:
                 outage = again
                 continue
@@ -245,20 +223,6 @@ class Lane:
                 raise OutageError(broker.SERVER, "another worker took over the queue")
             if has_turn:
                 return
-
-    async def _chores(self, consumer: Consumer) -> None:
-        star, queue, now = self._star, self.queue, time.monotonic()
-        metrics.QUEUE_DEPTH.labels(queue).set(consumer.ready)
-        if now >= self._next_depth:
-            self._next_depth = now + _DEPTH_SECONDS
-            consumer.ask_depth()
-        if now >= self._next_chores:
-            self._next_chores = now + _CHORE_SECONDS  # in case they fail
-            await self._session.run(lambda c: report_backlog(c, star, queue))
-            more = await self._session.run(lambda c: prune(c, star, queue))
-            # On a big warehouse these counts take a while, and must stay a small part of the work.
-            spent = time.monotonic() - now
-            self._next_chores = now + (2 * spent if more else max(_CHORE_SECONDS, 100 * spent))
 
     async def _back_off(self, outage: OutageError) -> None:
         self._shared.health.report(self.queue, f"{outage.server} is unavailable")

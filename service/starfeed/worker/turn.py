@@ -1,0 +1,45 @@
+"""A lane's turn on an ordered queue."""
+
+from datetime import datetime
+
+from starfeed.broker.consumer import Consumer
+from starfeed.model.star import Star
+from starfeed.warehouse import turns
+from starfeed.warehouse.connection import Connection
+from starfeed.warehouse.deliveries import Position, read_position, read_tail
+from starfeed.worker.session import Session
+
+
+class Turn:
+    def __init__(self, session: Session, star: Star, queue: str) -> None:
+        self._run, self._star, self._queue = session.run, star, queue
+        self._holder_idle_at: datetime | None = None
+
+    async def take(self) -> bool:
+        async def take(connection: Connection) -> bool:
+            await turns.evict_stalled(connection)
+            return await turns.take_turn(connection, self._star, self._queue)
+
+        return await self._run(take)
+
+    async def take_over(self, consumer: Consumer) -> bool:
+        """The last worker's messages return to the queue only once its consumer is gone."""
+        if (await consumer.depth()).consumers or not await self.take():
+            return False
+        if (await consumer.depth()).consumers:
+            await self._run(lambda c: turns.leave_turn(c, self._star, self._queue))
+            return False
+        return True
+
+    async def is_drained_by_another(self, consumer: Consumer) -> bool:
+        """Whether the holder has twice had nothing to do on an empty queue."""
+        earlier = self._holder_idle_at
+        latest = await self._run(lambda c: turns.holder_idle_at(c, self._star, self._queue))
+        self._holder_idle_at = latest = None if (await consumer.depth()).ready else latest
+        return bool(earlier and latest and latest > earlier)
+
+    async def position(self) -> Position:
+        return await self._run(lambda c: read_position(c, self._star, self._queue))
+
+    async def tail(self) -> bytes:
+        return await self._run(lambda c: read_tail(c, self._star, self._queue))
