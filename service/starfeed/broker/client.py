@@ -1,6 +1,7 @@
 """Connections to RabbitMQ, and the one place where its errors become starfeed's."""
 
 import asyncio
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any, cast
@@ -55,7 +56,20 @@ class Client(TransportFactory):
         self, url: URL, **options: Any
     ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         factory = TLSTransportFactory() if url.scheme == "amqps" else TCPTransportFactory()
-        reader, writer = await factory.create(url, **options)
+        try:
+            reader, writer = await factory.create(url, **options)
+        except aiormq.AMQPConnectionError as error:
+            if isinstance(error.__cause__, ssl.SSLCertVerificationError):
+                raise ConfigError(
+                    f"{SERVER}'s certificate can't be verified ({error.__cause__.verify_message}); "
+                    "check the host and cafile in STARFEED_AMQP_URL"
+                ) from None
+            raise
+        except OSError as error:  # The factory wraps the socket's errors, so this is a file's.
+            raise ConfigError(
+                f"a TLS file can't be read ({error.strerror}); "
+                "check cafile, certfile and keyfile in STARFEED_AMQP_URL"
+            ) from None
         self.frames = FrameSorter(reader.feed_data)
         reader.feed_data = self.frames  # type: ignore[assignment,method-assign]
         self.transport = writer.transport  # type: ignore[assignment]

@@ -1,5 +1,6 @@
 """Connections to PostgreSQL, and the one place where its errors become starfeed's."""
 
+import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from datetime import date
@@ -51,9 +52,12 @@ async def connect(url: str, settings: dict[str, str] | None = None) -> Connectio
             )
         except (FileNotFoundError, PermissionError) as error:
             raise OutageError(SERVER, f"a socket or TLS file can't be opened: {error}") from None
-        except ValueError as error:
-            if isinstance(error, OSError):  # a certificate that can't be verified
-                raise
+        except ssl.SSLCertVerificationError as error:
+            raise ConfigError(
+                f"{SERVER}'s certificate can't be verified ({error.verify_message}); "
+                "check the host and sslrootcert in STARFEED_DATABASE_URL"
+            ) from None
+        except ValueError:
             # The parser's message may quote a piece of the password.
             raise ConfigError(
                 "the database URL can't be read; check its options and TLS files, and "
