@@ -50,6 +50,12 @@ LAST_COMMIT = Gauge(
     "When the queue last had a commit; 0 if never.",
     _QUEUE,
 )
+# Waiting for a lock is healthy for as long as it takes, and the queue's gauges stand still.
+LAST_CHECK = Gauge(
+    "starfeed_last_check_timestamp_seconds",
+    "When this worker last refreshed the queue's gauges from the database; 0 if never.",
+    _QUEUE,
+)
 QUEUE_DEPTH = Gauge("starfeed_queue_depth", "Messages that wait in the broker.", _QUEUE)
 ACTIVE = Gauge("starfeed_active", "1 while consuming the queue, 0 on standby or away.", _QUEUE)
 RETURNS = Gauge(
@@ -71,7 +77,7 @@ def start_series(star: Star, queues: Iterable[str]) -> None:
             MESSAGES.labels(queue, outcome)
         for metric in (
             *(SKIPPED, UNREAD, BATCH_MESSAGES, BATCH_SECONDS, LATENCY),
-            *(LAST_COMMIT, QUEUE_DEPTH, ACTIVE, RETURNS, OPEN_REJECTS),
+            *(LAST_COMMIT, LAST_CHECK, QUEUE_DEPTH, ACTIVE, RETURNS, OPEN_REJECTS),
         ):
             metric.labels(queue)
     for table in star.tables:

@@ -54,3 +54,4 @@ async def report_backlog(connection: Connection, star: Star, queue: str) -> None
         metrics.LAST_COMMIT.labels(queue).set(moment.timestamp())
     for table, count in (await inferred_members(connection, star)).items():
         metrics.INFERRED.labels(table).set(count)
+    metrics.LAST_CHECK.labels(queue).set_to_current_time()
