@@ -11,6 +11,7 @@ from starfeed.worker.session import Session
 
 _DEPTH_SECONDS = 2.0
 _CHORE_SECONDS = 10.0
+_MAX_REST_SECONDS = 300.0
 
 
 class Chores:
@@ -30,4 +31,5 @@ class Chores:
             more = await self._session.run(lambda c: prune(c, star, queue))
             # On a big warehouse these counts take a while, and must stay a small part of the work.
             spent = time.monotonic() - now
-            self._next_round = now + (2 * spent if more else max(_CHORE_SECONDS, 100 * spent))
+            rest = spent if more else min(max(_CHORE_SECONDS, 100 * spent), _MAX_REST_SECONDS)
+            self._next_round = now + spent + rest
