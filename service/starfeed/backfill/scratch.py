@@ -40,7 +40,18 @@ class Scratch:
         for _ in range(self._chunks):
             yield from marshal.loads(self._spool.read(int.from_bytes(self._spool.read(8))))
 
-    def grouped(self, rows: Iterable[tuple[str, Numbered]]) -> Iterator[list[Numbered]]:
+    def any_twice(self, numbers: Iterable[int]) -> bool:
+        database = self._database
+        database.execute("CREATE TABLE numbers (number INTEGER)")
+        database.executemany("INSERT INTO numbers VALUES (?)", zip(numbers))
+        twice = database.execute(
+            "SELECT 1 FROM numbers GROUP BY number HAVING count(*) > 1 LIMIT 1"
+        )
+        found = bool(twice.fetchall())
+        database.execute("DROP TABLE numbers")
+        return found
+
+    def grouped(self, rows: Iterable[tuple[str, list[Numbered]]]) -> Iterator[list[Numbered]]:
         """The rows of each group, in their order, however far apart they were."""
         database = self._database
         database.execute("CREATE TABLE unsorted (name TEXT, row BLOB)")
@@ -49,7 +60,7 @@ class Scratch:
         )
         ordered = database.execute("SELECT name, row FROM unsorted ORDER BY name, rowid")
         for _, group in groupby(ordered, itemgetter(0)):
-            yield [marshal.loads(row) for _, row in group]
+            yield [row for _, run in group for row in marshal.loads(run)]
         database.execute("DROP TABLE unsorted")
 
     def remember(self, name: str, keys: Iterable[str]) -> None:

@@ -11,6 +11,7 @@ from starfeed.errors import ConfigError, RejectionError, StarfeedError
 from starfeed.messages.extract import Extract
 from starfeed.messages.rows import RowReader, TableColumns, as_csv
 from starfeed.messages.spellings import Survey
+from starfeed.model.records import member_text
 from starfeed.model.star import Dimension, Star
 from starfeed.model.values import TypeName, read_value
 from starfeed.settings import Settings
@@ -133,17 +134,30 @@ class TableSource:
         return rows if is_new is None else (each for each in rows if is_new(each[1]))
 
     def _records(self, fact: TableColumns) -> Iterator[list[Numbered]]:
-        needed = max(fact.columns[name] for name in fact.table.key)
-        blanks = [""] * len(self._reader.header)
+        """The rows of each record. Most exports keep them together, and need no sorting."""
+
+        def runs() -> Iterator[list[Numbered]]:
+            run: list[Numbered] = []
+            last = None
+            for each in self._rows():
+                spelled = fact.spelled_identity(each[1])
+                if run and (spelled != last or not spelled[0]):
+                    yield run
+                    run = []
+                run.append(each)
+                last = spelled
+            if run:
+                yield run
+
+        # Rows whose key or time can't be read belong to no record, and are rejected apart.
+        if not self._scratch.any_twice(hash(fact.identity(r[0][1]) or r[0][0]) for r in runs()):
+            return runs()
 
         def name(line: int, row: list[str]) -> str:
-            # A ragged row still joins its record if it can, so that the record is rejected whole.
-            found = len(row) > needed and fact.identity(
-                row + blanks if len(row) < len(blanks) else row
-            )
-            return f"={found}" if found else f"?{line}"
+            identity = fact.identity(row)
+            return f"={member_text(identity)}" if identity else f"?{line}"
 
-        return self._scratch.grouped((name(*each), each) for each in self._rows())
+        return self._scratch.grouped((name(*run[0]), run) for run in runs())
 
     def body(self, entry: Entry) -> bytes:
         return as_csv([self._reader.header, *entry.original])

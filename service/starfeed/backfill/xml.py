@@ -116,11 +116,10 @@ class XmlSource:
     def _refuse_twins(self, records: list[Record]) -> None:
         for record in records:
             if record.table in self._facts:
-                rows = [
-                    frozenset(map(_exact, row.items())) for row in (record.values, *record.lines)
-                ]
-                key = f"{record.member}\n{record.time}\n{record.sequence}"
-                if not self._scratch.agrees(record.table, key, hash((record.deleted, *rows))):
+                key = (
+                    f"{record.member}\n{record.time and record.time.timestamp()}\n{record.sequence}"
+                )
+                if not self._scratch.agrees(record.table, key, _content(record)):
                     raise RejectionError(
                         "duplicate_key",
                         f"{record.table} {record.member[:80]}: an earlier, different record has "
@@ -150,6 +149,9 @@ class XmlSource:
         return body
 
 
-def _exact(item: tuple[str, object]) -> object:
+def _content(record: Record) -> int:
+    values = [record.deleted, *record.values.values()]
+    for line in record.lines:
+        values += line.values()
     # Python gives -1 and -2 one hash.
-    return (*item, item[1] == -1)
+    return hash((*values, -1 in values and tuple(value == -1 for value in values)))

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import BinaryIO
 
 from lxml import etree
@@ -28,6 +29,14 @@ def line_of(element: Element) -> int:
     return line
 
 
+def _root_tag(file: BinaryIO, encoding: str | None) -> str | None:
+    parser = etree.XMLPullParser(["start"], encoding=encoding, **PARSER_OPTIONS)
+    with suppress(etree.XMLSyntaxError):  # The real parser comes to it too, and reports it.
+        parser.feed(file.read(_CHUNK_BYTES))
+    file.seek(0)
+    return next((str(root.tag) for _, root in parser.read_events()), None)
+
+
 class XmlStream:
     def __init__(
         self, records: Sequence[Path], climbed: Collection[str], settings: Settings
@@ -35,6 +44,9 @@ class XmlStream:
         """`climbed` names the elements that records read from their ancestors; those are kept."""
         self._records, self._climbed, self._settings = records, climbed, settings
         self._names = {path.steps[-1].name for path in records}
+        self._plain = {
+            p.steps[0].name for p in records if len(p.steps) == 1 and not p.steps[0].test
+        }
         self._too_deep = etree.XPath(f"boolean({'/*' * (settings.max_depth + 1)})")
         self._opened_at: dict[Element, int] = {}
         self._given_from: set[Element] = set()  # open containers whose records have gone out
@@ -43,7 +55,9 @@ class XmlStream:
 
     def windows(self, file: BinaryIO, encoding: str | None) -> Iterator[list[Element]]:
         """The records that each piece of the file completes. They are removed afterwards."""
-        parser = etree.XMLPullParser(events=["start"], encoding=encoding, **PARSER_OPTIONS)
+        # An event is needed only to get hold of the root, and one for each element is costly.
+        tag = _root_tag(file, encoding)
+        parser = etree.XMLPullParser(["start"], tag=tag, encoding=encoding, **PARSER_OPTIONS)
         root, more = None, True
         while more:
             chunk = file.read(_CHUNK_BYTES)
@@ -81,8 +95,9 @@ class XmlStream:
                 self._given_from.discard(element)
 
     def _is_record(self, element: Element) -> bool:
-        return loose(str(element.tag)) in self._names and any(
-            matches(element, path) for path in self._records
+        name = loose(str(element.tag))
+        return name in self._plain or (
+            name in self._names and any(matches(element, path) for path in self._records)
         )
 
     def _collect(self, element: Element, found: list[Element]) -> None:

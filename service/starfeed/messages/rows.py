@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
+from operator import itemgetter
 
 from starfeed.errors import ConfigError, RejectionError
 from starfeed.messages.extract import Extract, LoadBuilder, load_fields, with_ends
@@ -13,7 +14,7 @@ from starfeed.messages.spellings import DOUBTS
 from starfeed.messages.validate import FieldError, Validator
 from starfeed.messages.walk import Raw, quoted
 from starfeed.model.paths import Path
-from starfeed.model.records import Reading, Record, member_text
+from starfeed.model.records import Key, Reading, Record
 from starfeed.model.star import SEQUENCE, TIME, Dimension, Fact, Star
 from starfeed.settings import Settings
 
@@ -70,18 +71,26 @@ class TableColumns:
         self.builder = LoadBuilder(star, table, self.fields, extract, settings)
         lines = self.builder.line_fields
         self._own = [(slot, number) for slot, number in columns.items() if slot not in lines]
+        self._own_cells = itemgetter(*[number for _, number in self._own] or [0])
         self._line = [(slot, number) for slot, number in columns.items() if slot in lines]
         slots = [slot for slot in (*table.key, TIME, SEQUENCE) if slot in columns]
         self._identity = Validator([self.fields[slot] for slot in slots], star.zone)
+        self._identity_columns = [columns[slot] for slot in slots]
 
     def raw(self, row: Row) -> Raw:
         return {slot: row[number] or None for slot, number in self._own}
 
-    def identity(self, row: Row) -> str | None:
+    def spelled_identity(self, row: Row) -> list[str]:
+        """A short row still joins its record if it can, so that the record is rejected whole."""
+        return [row[number] if number < len(row) else "" for number in self._identity_columns]
+
+    def identity(self, row: Row) -> Key | None:
         """Equal for the rows of one fact record, however they spell its key and time."""
-        raw = {slot: row[self.columns[slot]] or None for slot in self._identity.fields}
+        cells = zip(self._identity.fields, self.spelled_identity(row), strict=True)
         try:
-            return member_text(tuple(self._identity.typed(raw).values()))
+            return tuple(
+                self._identity.typed({slot: cell or None for slot, cell in cells}).values()
+            )
         except FieldError:
             return None
 
@@ -102,8 +111,9 @@ class TableColumns:
         lines: list[Raw] = [{slot: row[n] or None for slot, n in self._line} for row in rows]
         record = builder.build(raw, lines, [], now)
         for row in rows[1:]:
-            other = self.raw(row)
-            if other != raw and builder.build(other, lines[:1], [], now).values != record.values:
+            if self._own_cells(row) == self._own_cells(rows[0]):
+                continue
+            if builder.build(self.raw(row), lines[:1], [], now).values != record.values:
                 raise RejectionError(
                     "duplicate_key",
                     f"{self.table.name} {record.member[:80]}: rows with this key and time differ "

@@ -1,6 +1,6 @@
 """A table's paths as one tree, so that a single pass over a record finds all its values."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from lxml import etree
 
@@ -53,17 +53,19 @@ def outermost(element: Element, path: Path) -> Iterable[Element]:
     is_plain = last.test is None and len(steps) == 1
     if loose(element.tag) == last.name and (is_plain or matches(element, path)):  # type: ignore[arg-type]
         return (element,)
-    return _outermost_below(element, last, Path(path.text, 0, steps[:-1]))
+    found: list[Element] = []
+    _search(element, last, Path(path.text, 0, steps[:-1]) if len(steps) > 1 else None, found)
+    return found
 
 
-def _outermost_below(parent: Element, last: Step, before: Path) -> Iterator[Element]:
+def _search(parent: Element, last: Step, before: Path | None, found: list[Element]) -> None:
     # Asked once, not for each child: a test on the parent may look at all its children.
-    fits = matches(parent, before)
-    for child in parent:
-        if fits and loose(str(child.tag)) == last.name and (not last.test or passes(child, last)):
-            yield child
+    name = last.name if before is None or matches(parent, before) else None
+    for child in parent[:]:
+        if loose(child.tag) == name and (not last.test or passes(child, last)):  # type: ignore[arg-type]
+            found.append(child)
         elif len(child):
-            yield from _outermost_below(child, last, before)
+            _search(child, last, before, found)
 
 
 class Pass:

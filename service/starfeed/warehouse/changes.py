@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Sequence
 from functools import cache
+from operator import attrgetter
 
 from pydantic import TypeAdapter
 from pydantic_core import SchemaValidator, core_schema, to_json
@@ -16,9 +17,10 @@ from starfeed.warehouse.sql import etl_table, listed
 from starfeed.warehouse.transaction import Transaction
 
 _COLUMNS = (
-    *("member", "values", "own_time", "sequence", "deleted", "pinned_key"),
+    *("values", "member", "own_time", "sequence", "deleted", "pinned_key"),
     *("arrival", "batch_id", "position", "at"),
 )
+_stored = attrgetter("member", "time", *_COLUMNS[3:])
 
 
 @cache
@@ -45,7 +47,7 @@ async def read_logs(
     )
     decode, table = _decoder(dimension).validate_json, dimension.table
     logs: defaultdict[str, list[Record]] = defaultdict(list)
-    for member, values, time, sequence, deleted, *rest in rows:
+    for values, member, time, sequence, deleted, *rest in rows:
         change = Record(table, member, (), decode(values), time, sequence, deleted, (), *rest)
         logs[member].append(change)
     for log in logs.values():
@@ -57,13 +59,7 @@ async def write_changes(
     batch: Transaction, dimension: Dimension, changes: Iterable[Record]
 ) -> None:
     name = dimension.name
-    rows = [
-        (
-            *(name, c.member, to_json(c.values).decode(), c.time, c.sequence, c.deleted),
-            *(c.pinned_key, c.arrival, c.batch_id, c.position, c.at),
-        )
-        for c in changes
-    ]
+    rows = [(name, to_json(change.values).decode(), *_stored(change)) for change in changes]
     await batch.copy(batch.star.etl_schema, "change", ("dimension", *_COLUMNS), rows)
 
 

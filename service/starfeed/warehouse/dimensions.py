@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
-from starfeed.model.records import Key, Values
+from starfeed.model.records import Key
 from starfeed.model.star import BATCH_COLUMNS, Dimension, Fact
 from starfeed.scd.fold import Version, rules_of
 from starfeed.scd.plan import Plan
@@ -73,10 +73,10 @@ async def _linked(
     names: Sequence[str],
 ) -> list[tuple[Version, Sequence[Any]]]:
     """Each version with the values of these columns."""
-    rows: list[Values] = []
-    for key, version in versions:
-        rows.append(row := version.values.copy())
-        row.update(zip(dimension.key, key, strict=True))
+    rows = [version.values.copy() for _, version in versions]
+    for position, name in enumerate(dimension.key):
+        for row, (key, _) in zip(rows, versions, strict=True):
+            row[name] = key[position]
     await link_versions(batch, dimension, rows)
     values = map(itemgetter(*names), rows) if len(names) > 1 else ((r[names[0]],) for r in rows)
     return [(version, each) for (_, version), each in zip(versions, values, strict=True)]
