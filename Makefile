@@ -19,7 +19,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv-bench/.bench
+bench: .venv-bench/.bench .venv-peers/.peers
 	.venv-bench/bin/python -m benchmarks $(ARGS)
 
 # A stamp is named after the extra that it installs.
@@ -29,9 +29,14 @@ bench: .venv-bench/.bench
 
 # The tools that starfeed is compared with have pins of their own.
 .venv-bench/.bench: pyproject.toml benchmarks/constraints.txt | .venv-bench/bin/pip
-	.venv-bench/bin/pip install --quiet -c benchmarks/constraints.txt -e '.[bench]'
+	.venv-bench/bin/pip install --quiet -c constraints.txt -c benchmarks/constraints.txt -e '.[bench]'
 	@touch $@
 
-$(BIN)/pip .venv-bench/bin/pip: %/bin/pip:
+# dbt's pins clash with those in constraints.txt.
+.venv-peers/.peers: benchmarks/constraints.txt | .venv-peers/bin/pip
+	.venv-peers/bin/pip install --quiet -c $< dbt-core dbt-postgres 'dlt[postgres]' pyarrow lxml pika
+	@touch $@
+
+$(BIN)/pip .venv-bench/bin/pip .venv-peers/bin/pip: %/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("starfeed needs Python 3.11+; name one with: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $*

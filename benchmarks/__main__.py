@@ -1,19 +1,17 @@
-"""Drain one workload with each tool, check what each loaded, and print their rates."""
+"""Run suites of benchmarks, check what each tool loaded, and print the figures."""
 
 import argparse
 import sys
+import time
 from collections.abc import Callable
+from pathlib import Path
 
-from rich.console import Console
-
-from benchmarks import report
+from benchmarks import machine, report
+from benchmarks.bench import Bench
 from benchmarks.errors import InvalidRun
-from benchmarks.expected import expected_star
-from benchmarks.tools import TOOLS
-from benchmarks.trial import measure
+from benchmarks.suites import SUITES
 from starfeed.errors import StarfeedError
-from starfeed.sandbox.servers import Servers, private_servers
-from starfeed.sandbox.traffic import generate
+from starfeed.sandbox.servers import private_servers
 
 
 def at_least(minimum: int) -> Callable[[str], int]:
@@ -29,44 +27,42 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
-        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        epilog="suites, with their default size and runs:\n"
+        + "\n".join(
+            f"  {name:15}{suite.title} ({suite.size:,} {suite.size_of}; {suite.runs})"
+            for name, suite in SUITES.items()
+        ),
     )
-    # Three messages are the fewest that reach every table.
-    parser.add_argument("--messages", type=at_least(3), default=60_000, help="size of the backlog")
+    parser.add_argument("suites", nargs="*", default=["mixed"], help="by default, mixed")
+    parser.add_argument("--size", type=at_least(1000), help="in place of each suite's own")
+    parser.add_argument("--runs", type=at_least(1), help="in place of each suite's own")
     parser.add_argument("--seed", type=int, default=1, help="seed of the made-up traffic")
-    parser.add_argument("--batch-size", type=at_least(1), default=2000, help="messages a commit")
-    parser.add_argument("--runs", type=at_least(1), default=3, help="runs of each tool")
-    parser.add_argument("--tools", nargs="+", choices=TOOLS, default=[*TOOLS], help="what to time")
-    return parser.parse_args()
-
-
-def compare(servers: Servers, options: argparse.Namespace) -> dict[str, list[float]]:
-    messages = list(generate(options.messages, options.seed))
-    star = expected_star(messages)
-    rates = {name: [] for name in options.tools}
-    names = list(rates)
-    for run in range(options.runs):
-        # The tools take turns at going first, on servers that are still cold.
-        first = run % len(names)
-        for name in names[first:] + names[:first]:
-            print(f"Run {run + 1} of {options.runs}, {name}: ", end="", file=sys.stderr, flush=True)
-            rate = measure(servers, TOOLS[name], messages, star, options.batch_size)
-            print(f"{rate:,.0f} messages/s", file=sys.stderr)
-            rates[name].append(rate)
-    return rates
+    parser.add_argument(
+        "--only", action="append", default=[], metavar="TEXT", help="cases so named; repeatable"
+    )
+    parser.add_argument("--output", type=Path, help="a JSON file to merge the results into")
+    options = parser.parse_args()
+    if unknown := [name for name in options.suites if name not in SUITES]:
+        parser.error(f"no suite is named {unknown[0]}; choose from {', '.join(SUITES)}")
+    return options
 
 
 def main() -> None:
     options = parse_options()
     with private_servers() as servers:
-        software = report.software(servers)
-        rates = compare(servers, options)
-    print(
-        f"\n{options.messages:,} messages, seed {options.seed}, batches of {options.batch_size:,}. "
-        f"Median of {options.runs}, from first consume to last commit; loaded tables checked."
-    )
-    Console(width=120).print(report.rates_table(rates))
-    print(report.hardware(), software, sep="\n")
+        setting = {"hardware": machine.hardware(), "software": machine.software(servers)}
+        for name in options.suites:
+            suite, start = SUITES[name], time.monotonic()
+            size, runs = options.size or suite.size, options.runs or suite.runs
+            bench = Bench(servers, size, options.seed, runs, options.only)
+            suite.run(bench)
+            print(f"{name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
+            result = report.results(suite, bench) | setting
+            report.show(result)
+            if options.output:
+                report.merge(options.output, name, result)
+    print(*setting.values(), sep="\n")
 
 
 if __name__ == "__main__":

@@ -1,71 +1,49 @@
-"""The table of rates, and what they were measured on."""
+"""A suite's results: printed as tables, and merged into a JSON file."""
 
-import asyncio
-import os
-import platform
-from collections.abc import Mapping
-from contextlib import closing
-from importlib.metadata import version
+import json
 from pathlib import Path
-from statistics import median
 
-import aiormq
-import psycopg2
 from rich import box
-from rich.table import Table
+from rich.console import Console
+from rich.table import Column, Table
 
-from benchmarks.tools import TOOLS
-from starfeed.sandbox.servers import Servers
-
-
-def rates_table(rates: Mapping[str, list[float]]) -> Table:
-    """A row for each tool, from the messages a second of each of its runs."""
-    table = Table("Tool", "Does", box=box.MARKDOWN)
-    for heading in ("Messages/s", "Range", "starfeed / tool"):
-        table.add_column(heading, justify="right", no_wrap=True)
-    for name, runs in rates.items():
-        tool = TOOLS[name]
-        table.add_row(
-            f"{tool.package} {version(tool.package)}",
-            tool.does,
-            f"{median(runs):,.0f}",
-            f"{min(runs):,.0f} to {max(runs):,.0f}",
-            f"{median(rates['starfeed']) / median(runs):.2f}x" if "starfeed" in rates else "",
-        )
-    return table
+from benchmarks.bench import Bench
+from benchmarks.chart import number
+from benchmarks.suites import Suite
 
 
-def hardware() -> str:
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
-    return (
-        f"{_processor()}, {os.cpu_count()} cores shared with both servers, {memory:.0f} GiB, "
-        f"{platform.system()} {platform.machine()}"
-    )
+def results(suite: Suite, bench: Bench) -> dict:
+    return {
+        "title": suite.title,
+        "unit": suite.unit,
+        "settings": f"{bench.size:,} {suite.size_of}, seed {bench.seed}, median of {bench.runs}",
+        "figures": [
+            {"name": name, "median": bench.median(name), "runs": runs}
+            for name, runs in bench.figures.items()
+        ],
+        "ratios": bench.ratios,
+    }
 
 
-def software(servers: Servers) -> str:
-    with closing(psycopg2.connect(servers.postgres.url)) as connection:
-        cursor = connection.cursor()
-        cursor.execute(
-            "SELECT current_setting('server_version'), current_setting('fsync'),"
-            " current_setting('synchronous_commit')"
-        )
-        postgres, fsync, synchronous_commit = cursor.fetchone()
-    return (
-        f"Python {platform.python_version()}, "
-        f"RabbitMQ {asyncio.run(_broker_version(servers.rabbitmq.url))}, "
-        f"PostgreSQL {postgres} (fsync {fsync}, synchronous_commit {synchronous_commit})"
-    )
+def show(result: dict) -> None:
+    console = Console(width=140, markup=False, highlight=False)
+    console.print(f"\n{result['title']}: {result['settings']}")
+    figures = Table("Case", _right(result["unit"]), _right("Range"), box=box.MARKDOWN)
+    for figure in result["figures"]:
+        spread = f"{number(min(figure['runs']))} to {number(max(figure['runs']))}"
+        figures.add_row(figure["name"], number(figure["median"]), spread)
+    ratios = Table("Comparison", _right("Value"), "Goal", "Met", box=box.MARKDOWN)
+    for ratio in result["ratios"]:
+        met = {True: "yes", False: "no", None: ""}[ratio["met"]]
+        ratios.add_row(ratio["name"], number(ratio["value"]), ratio["goal"], met)
+    console.print(figures, ratios)
 
 
-def _processor() -> str:
-    # On Linux, `platform` knows only the architecture.
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.processor() or "Unknown processor")
+def merge(path: Path, name: str, result: dict) -> None:
+    """Replaces this suite's results, and keeps those of the others."""
+    suites = json.loads(path.read_text()) if path.exists() else {}
+    path.write_text(json.dumps(suites | {name: result}, indent=2) + "\n")
 
 
-async def _broker_version(amqp_url: str) -> str:
-    async with aiormq.Connection(amqp_url) as connection:
-        return connection.server_properties["version"]
+def _right(heading: str) -> Column:
+    return Column(heading, justify="right", no_wrap=True)

@@ -4,78 +4,119 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from psycopg2.extensions import cursor as Cursor
 
 from benchmarks import checks
 from benchmarks.errors import InvalidRun
 from benchmarks.expected import Star
+from benchmarks.queues import QUEUES
 
 Command = tuple[str, ...]
+Check = Callable[[Cursor, Star], None]
+
+ROOT = Path(__file__).parent.parent
+STARFEED_COMMAND = str(Path(sys.executable).with_name("starfeed"))
+PEERS_PYTHON = str(ROOT / ".venv-peers" / "bin" / "python")
+
+_NO_TELEMETRY = {"DO_NOT_TRACK": "1", "RUNTIME__DLTHUB_TELEMETRY": "false"}
 
 
 @dataclass(frozen=True)
 class Tool:
-    """A program that drains the queues, given starfeed's settings in its environment.
+    """Programs that take starfeed's settings from their environment.
 
-    It writes JSON lines to standard error, each with a `timestamp`: the event `consuming` as it
-    starts on a queue, and `committed` after each commit.
+    Those that consume write JSON lines to standard error, each with a `timestamp`: the event
+    `consuming` as they start on a queue, and `committed` after each commit.
     """
 
-    package: str
-    does: str
-    drain: Command
+    drain: tuple[Command, ...]  # side by side, until the queues are empty
+    follow: Command = ()  # until interrupted; `committed` has a `queue` and a count of `messages`
+    load: Command = ()  # followed by a table, then --file or --query
     set_up: tuple[Command, ...] = ()
-    checks: tuple[Callable[[Cursor, Star], None], ...] = ()
+    checks: tuple[Check, ...] = ()
+    is_snapshot: bool = False  # keeps only a member's last change in a batch, and keys no facts
 
 
-_STARFEED = str(Path(sys.executable).with_name("starfeed"))
+def _peer(python: str, module: str, **traits: object) -> Tool:
+    command = (python, "-m", f"benchmarks.peers.{module}")
+    return Tool(((*command, "drain"),), (*command, "follow"), (*command, "load"), **traits)
 
-TOOLS = {
-    "starfeed": Tool(
-        package="starfeed",
-        does="versions, facts keyed as of their date",
-        set_up=((_STARFEED, "migrate"),),
-        drain=(_STARFEED, "run", "--drain"),
-        checks=(checks.dimensions, checks.facts_as_of),
-    ),
-    "pygrametl": Tool(
-        package="pygrametl",
-        does="versions, facts keyed to the newest",
-        drain=(sys.executable, "-m", "benchmarks.peers.pygrametl_worker"),
-        checks=(checks.dimensions, checks.facts_of_any_version),
-    ),
-    "bare": Tool(
-        package="aio-pika",
-        does="consume and acknowledge only",
-        drain=(sys.executable, "-m", "benchmarks.peers.bare_consumer"),
-    ),
-}
+
+_RUN = (STARFEED_COMMAND, "run")
+_SNAPSHOTS = {"checks": (checks.type_2_columns, checks.facts_without_keys), "is_snapshot": True}
+
+STARFEED = Tool(
+    drain=((*_RUN, "--drain"),),
+    follow=_RUN,
+    load=(STARFEED_COMMAND, "load"),
+    set_up=((STARFEED_COMMAND, "migrate"),),
+    checks=(checks.dimensions, checks.facts_as_of),
+)
+STARFEED_PER_QUEUE = replace(
+    STARFEED, drain=tuple((*_RUN, "--drain", "--queue", queue) for queue in QUEUES)
+)
+PYGRAMETL = _peer(
+    sys.executable, "pygrametl_worker", checks=(checks.dimensions, checks.facts_of_any_version)
+)
+DLT = _peer(PEERS_PYTHON, "dlt_worker", **_SNAPSHOTS)
+DBT = _peer(PEERS_PYTHON, "dbt_worker", **_SNAPSHOTS)
+BARE = _peer(sys.executable, "bare_consumer")
+PEERS = {"pygrametl": PYGRAMETL, "dlt": DLT, "dbt": DBT}
+
+
+@contextmanager
+def started(
+    command: Command, settings: Mapping[str, str]
+) -> Iterator[tuple[subprocess.Popen, Path]]:
+    """A process with no starfeed setting but these, and the file that its output goes to."""
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("STARFEED_")}
+    environment = {**inherited, **_NO_TELEMETRY, "PGTZ": "UTC", **settings}
+    with (
+        NamedTemporaryFile() as log,
+        subprocess.Popen(command, env=environment, cwd=ROOT, stdout=log, stderr=log) as process,
+    ):
+        try:
+            yield process, Path(log.name)
+        finally:
+            process.kill()
+
+
+def failure(process: subprocess.Popen, log: Path) -> InvalidRun:
+    command = " ".join(process.args)
+    return InvalidRun(f"`{command}` exited with {process.returncode}\n{log.read_text()[-4000:]}")
+
+
+def run_together(commands: Sequence[Command], settings: Mapping[str, str]) -> str:
+    """Run commands side by side to their end, and return their logs."""
+    with ExitStack() as stack:
+        running = [stack.enter_context(started(command, settings)) for command in commands]
+        for process, log in running:
+            if process.wait():
+                raise failure(process, log)
+        return "".join(log.read_text() for _, log in running)
 
 
 def run(command: Command, settings: Mapping[str, str]) -> str:
-    """Run a command to its end, with no starfeed setting but these, and return its log."""
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("STARFEED_")}
-    process = subprocess.run(
-        command, env={**inherited, **settings}, capture_output=True, text=True, check=False
-    )
-    if process.returncode:
-        raise InvalidRun(
-            f"`{' '.join(command)}` exited with {process.returncode}\n{process.stderr[-4000:]}"
-        )
-    return process.stderr
+    return run_together([command], settings)
+
+
+def events(log: str, event: str) -> list[dict]:
+    whole = (line for line in log.splitlines() if line.startswith("{") and line.endswith("}"))
+    return [line for line in map(json.loads, whole) if line["event"] == event]
 
 
 def seconds_at_work(log: str) -> float:
     """From the first consume to the last commit, which leaves out start-up and shutdown."""
-    lines = [json.loads(line) for line in log.splitlines() if line.startswith("{")]
 
     def times(event: str) -> list[datetime]:
-        found = [datetime.fromisoformat(e["timestamp"]) for e in lines if e["event"] == event]
+        found = [datetime.fromisoformat(line["timestamp"]) for line in events(log, event)]
         if not found:
             raise InvalidRun(f"the log has no `{event}` event")
         return found

@@ -1,43 +1,82 @@
-"""One tool's one run: fresh queues and tables, a timed drain, then the checks."""
+"""One tool's one run: fresh queues and tables, timed work, then the checks."""
 
-from contextlib import closing
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 
 import psycopg2
+from psycopg2.extensions import cursor as Cursor
 
 from benchmarks import queues
 from benchmarks.expected import Star
-from benchmarks.tools import Tool, run, seconds_at_work
+from benchmarks.tools import Command, Tool, run, run_together, seconds_at_work
 from starfeed.sandbox.fresh import fresh_database, fresh_vhost
 from starfeed.sandbox.servers import Servers
 
 
-def measure(
-    servers: Servers, tool: Tool, messages: queues.Messages, star: Star, batch_size: int
-) -> float:
-    """Messages a second, provided that the tool loaded `star` and emptied the queues."""
+@dataclass
+class Trial:
+    tool: Tool
+    settings: dict[str, str]
+    cursor: Cursor
+
+    @property
+    def amqp_url(self) -> str:
+        return self.settings["STARFEED_AMQP_URL"]
+
+    def drain(self, messages: queues.Messages, with_ids: bool = False) -> str:
+        """Publish a backlog, have the tool drain it, and return the tool's log."""
+        queues.fill(self.amqp_url, messages, with_ids)
+        # So that no tool pays for writing out what came before it.
+        self.cursor.execute("CHECKPOINT")
+        log = run_together(self.tool.drain, self.settings)
+        queues.check_drained(self.amqp_url, messages)
+        return log
+
+    def wall_seconds(self, command: Command) -> float:
+        start = time.perf_counter()
+        run(command, self.settings)
+        return time.perf_counter() - start
+
+    def check(self, star: Star) -> None:
+        self.cursor.execute("ANALYZE")
+        for check in self.tool.checks:
+            check(self.cursor, star)
+
+
+@contextmanager
+def fresh_trial(servers: Servers, tool: Tool, batch_size: int | None = 2000) -> Iterator[Trial]:
+    """Without a batch size, starfeed takes its own default."""
     with (
         fresh_database(servers.postgres.url) as database_url,
         fresh_vhost(servers.rabbitmq.url, servers.rabbitmq.management_url) as amqp_url,
-        closing(psycopg2.connect(database_url)) as connection,
+        closing(psycopg2.connect(database_url, options="-c search_path=dw")) as connection,
     ):
         connection.autocommit = True
-        cursor = connection.cursor()
         settings = {
             "STARFEED_DATABASE_URL": database_url,
             "STARFEED_AMQP_URL": amqp_url,
-            "STARFEED_BATCH_SIZE": str(batch_size),
+            "STARFEED_BATCH_SIZE": str(batch_size or ""),
             "STARFEED_METRICS_ADDRESS": "127.0.0.1:0",
         }
-        queues.fill(amqp_url, messages)
+        # Every tool gets the same queues, so these come before `migrate` can declare its own.
+        queues.fill(amqp_url, [])
         for command in tool.set_up:
             run(command, settings)
-        # So that no tool pays for writing out what came before it.
-        cursor.execute("CHECKPOINT")
+        yield Trial(tool, settings, connection.cursor())
 
-        seconds = seconds_at_work(run(tool.drain, settings))
 
-        queues.check_drained(amqp_url, messages)
-        cursor.execute("ANALYZE")
-        for check in tool.checks:
-            check(cursor, star)
-    return len(messages) / seconds
+def drain_seconds(
+    servers: Servers,
+    tool: Tool,
+    star: Star,
+    *backlogs: queues.Messages,
+    batch_size: int | None = 2000,
+    with_ids: bool = False,
+) -> float:
+    """The time to drain one backlog after another, provided that the tool loaded `star`."""
+    with fresh_trial(servers, tool, batch_size) as trial:
+        seconds = sum(seconds_at_work(trial.drain(backlog, with_ids)) for backlog in backlogs)
+        trial.check(star)
+    return seconds

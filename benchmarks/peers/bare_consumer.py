@@ -32,7 +32,7 @@ async def drain(connection: AbstractConnection, queue: str) -> None:
 async def main() -> None:
     async with await aio_pika.connect(harness.AMQP_URL) as connection:
         harness.collect_garbage_rarely()
-        await asyncio.gather(*(drain(connection, q) for q in ("product", "customer", "order")))
+        await asyncio.gather(*(drain(connection, q) for q in harness.QUEUES))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 DATABASE_URL = os.environ["STARFEED_DATABASE_URL"]
 AMQP_URL = os.environ["STARFEED_AMQP_URL"]
 BATCH_SIZE = int(os.environ["STARFEED_BATCH_SIZE"])
+# Dimensions first, so that no member has to be inferred.
+QUEUES = ("product", "customer", "order")
 # The next batch arrives while this one is written.
 PREFETCH = 2 * BATCH_SIZE
 
@@ -19,5 +21,6 @@ def collect_garbage_rarely() -> None:
     gc.set_threshold(100_000)
 
 
-def log(event: str) -> None:
-    print(json.dumps({"event": event, "timestamp": datetime.now(UTC).isoformat()}), file=sys.stderr)
+def log(event: str, **fields: object) -> None:
+    line = {"event": event, "timestamp": datetime.now(UTC).isoformat(), **fields}
+    print(json.dumps(line), file=sys.stderr)

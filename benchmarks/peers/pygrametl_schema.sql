@@ -1,9 +1,9 @@
 -- The columns of starfeed's built-in model, under the same names, so that one check reads both.
 -- There is no audit, no dim_date and no constraint on validity, which is in pygrametl's favour.
-CREATE SCHEMA dw;
+CREATE SCHEMA IF NOT EXISTS dw;
 
 -- No index covers valid_to and pages have room to spare, so closing a version is a HOT update.
-CREATE TABLE dw.dim_customer (
+CREATE TABLE IF NOT EXISTS dw.dim_customer (
     customer_key bigint PRIMARY KEY,
     customer_id bigint NOT NULL,
     first_name text,
@@ -16,9 +16,9 @@ CREATE TABLE dw.dim_customer (
     valid_from timestamptz NOT NULL,
     valid_to timestamptz
 ) WITH (fillfactor = 85);
-CREATE INDEX ON dw.dim_customer (customer_id);
+CREATE INDEX IF NOT EXISTS dim_customer_customer_id ON dw.dim_customer (customer_id);
 
-CREATE TABLE dw.dim_product (
+CREATE TABLE IF NOT EXISTS dw.dim_product (
     product_key bigint PRIMARY KEY,
     product_code text NOT NULL,
     name text,
@@ -27,9 +27,9 @@ CREATE TABLE dw.dim_product (
     valid_from timestamptz NOT NULL,
     valid_to timestamptz
 ) WITH (fillfactor = 85);
-CREATE INDEX ON dw.dim_product (product_code);
+CREATE INDEX IF NOT EXISTS dim_product_product_code ON dw.dim_product (product_code);
 
-CREATE TABLE dw.fact_order_line (
+CREATE TABLE IF NOT EXISTS dw.fact_order_line (
     order_id text,
     line_number integer,
     order_date timestamptz NOT NULL,
@@ -44,5 +44,5 @@ CREATE TABLE dw.fact_order_line (
     amount numeric GENERATED ALWAYS AS (quantity * unit_price) STORED,
     PRIMARY KEY (order_id, line_number)
 );
-CREATE INDEX ON dw.fact_order_line (customer_key);
-CREATE INDEX ON dw.fact_order_line (product_key);
+CREATE INDEX IF NOT EXISTS fact_order_line_customer_key ON dw.fact_order_line (customer_key);
+CREATE INDEX IF NOT EXISTS fact_order_line_product_key ON dw.fact_order_line (product_key);

@@ -1,22 +1,25 @@
 """The built-in model loaded by pygrametl, at its fastest setting.
 
 Dimensions are cached whole and facts go in by COPY. A fact takes its member's newest version from
-the cache, since `lookupasof` costs a query a row. The queues are drained one after another,
-dimensions first, so that no member has to be inferred.
+the cache, since `lookupasof` costs a query a row. `--as-of` pays that price, for the runs that
+count mistakes rather than seconds.
 """
 
-from collections.abc import Callable
-from datetime import date
+import sys
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 
-import pika
 import psycopg2
 import pygrametl
-from lxml import etree
+from pygrametl.datasources import CSVSource, SQLSource
 from pygrametl.tables import BulkFactTable, SlowlyChangingDimension
 
-from benchmarks.peers import harness
+from benchmarks.peers import consuming, harness
+from benchmarks.peers.records import Record, from_rows, from_xml_file
+
+_UNKNOWN_MEMBER = 0
 
 
 def dimension(name: str, key: str, type_1: list[str], type_2: list[str]) -> SlowlyChangingDimension:
@@ -37,7 +40,8 @@ def dimension(name: str, key: str, type_1: list[str], type_2: list[str]) -> Slow
 
 
 class Warehouse:
-    def __init__(self) -> None:
+    def __init__(self, as_of: bool) -> None:
+        self.as_of = as_of
         self.connection = pygrametl.ConnectionWrapper(psycopg2.connect(harness.DATABASE_URL))
         self.connection.execute(Path(__file__).with_name("pygrametl_schema.sql").read_text())
         self.products = dimension("product", "product_code", ["name"], ["category", "list_price"])
@@ -63,87 +67,83 @@ class Warehouse:
         sql = f"COPY {table} ({', '.join(columns)}) FROM STDIN"
         self.connection.cursor().copy_expert(sql, file, size=1 << 16)
 
-    def load_product(self, record: etree._Element) -> None:
-        text = {child.tag: child.text for child in record}
+    def load_product(self, record: Record) -> None:
         self.products.scdensure(
             {
-                "product_code": text["code"],
-                "name": text["name"],
-                "category": text["category"],
-                "list_price": Decimal(text["listprice"]),
-                "updated_at": text["updatedat"],
+                "product_code": record["code"],
+                "name": record["name"],
+                "category": record["category"],
+                "list_price": Decimal(record["listprice"]),
+                "updated_at": record["updatedat"],
             }
         )
 
-    def load_customer(self, record: etree._Element) -> None:
-        text = {child.tag: child.text for child in record}
+    def load_customer(self, record: Record) -> None:
         self.customers.scdensure(
             {
-                "customer_id": int(text["id"]),
-                "first_name": text["firstname"],
-                "surname": text["surname"],
-                "gender": text["gender"],
-                "signup_date": date.fromisoformat(text["signupdate"]),
-                "marital_status": text["maritalstatus"],
-                "city": text["city"],
-                "country": text["country"],
-                "updated_at": text["updatedat"],
+                "customer_id": int(record["id"]),
+                "first_name": record["firstname"],
+                "surname": record["surname"],
+                "gender": record["gender"],
+                "signup_date": date.fromisoformat(str(record["signupdate"])),
+                "marital_status": record["maritalstatus"],
+                "city": record["city"],
+                "country": record["country"],
+                "updated_at": record["updatedat"],
             }
         )
 
-    def load_order(self, record: etree._Element) -> None:
-        text = {child.tag: child.text for child in record}
+    def load_order(self, record: Record) -> None:
+        placed = str(record["orderdate"])
         row = {
-            "order_id": text["id"],
-            "order_date": text["orderdate"],
-            "date_key": text["orderdate"][:10].replace("-", ""),
-            "status": text["status"],
-            "customer_id": int(text["customerid"]),
+            "order_id": record["id"],
+            "order_date": placed,
+            "date_key": placed[:10].replace("-", ""),
+            "status": record["status"],
+            "customer_id": int(record["customerid"]),
         }
-        row["customer_key"] = self.customers.lookup(row)
-        for number, line in enumerate(record.iter("line"), start=1):
-            text = {child.tag: child.text for child in line}
+        key = self.as_of and self.customers.lookupasof(
+            row, datetime.fromisoformat(placed), (True, False)
+        )
+        row["customer_key"] = key or self.customers.lookup(row) or _UNKNOWN_MEMBER
+        for number, line in enumerate(record["lines"], start=1):
             row["line_number"] = number
-            row["product_code"] = text["product"]
+            row["product_code"] = line["product"]
             row["product_key"] = self.products.lookup(row)
-            row["quantity"] = text["quantity"]
-            row["unit_price"] = text["unitprice"]
+            row["quantity"] = line["quantity"]
+            row["unit_price"] = line["unitprice"]
             self.order_lines.insert(row)
 
+    def add(self, queue: str, records: Iterable[Record]) -> None:
+        load = getattr(self, f"load_{queue}")
+        for record in records:
+            load(record)
 
-def drain(
-    broker: pika.BlockingConnection,
-    queue: str,
-    load: Callable[[etree._Element], None],
-    commit: Callable[[], None],
-) -> None:
-    channel = broker.channel()
-    channel.basic_qos(prefetch_count=harness.PREFETCH)
-    # Knowing the depth, the last batch commits without waiting for the queue to fall idle.
-    depth = channel.queue_declare(queue, passive=True).method.message_count
+    def commit(self) -> Iterator[str]:
+        self.connection.commit()
+        yield from harness.QUEUES
 
-    def receive(channel, delivery, properties, body: bytes) -> None:
-        load(etree.fromstring(body))
-        tag = delivery.delivery_tag
-        if tag % harness.BATCH_SIZE == 0 or tag == depth:
-            commit()
-            harness.log("committed")
-            channel.basic_ack(tag, multiple=True)
-        if tag == depth:
-            channel.stop_consuming()
 
-    harness.log("consuming")
-    channel.basic_consume(queue, receive)
-    channel.start_consuming()
+def extract(queue: str, option: str, source: str) -> Iterator[Record]:
+    if option == "--query":
+        rows = SQLSource(psycopg2.connect(harness.DATABASE_URL), source, fetchsize=2000)
+        yield from from_rows(queue, rows)
+    elif source.endswith(".xml"):
+        yield from from_xml_file(queue, source)
+    else:
+        with Path(source).open(encoding="utf-8", newline="") as file:
+            yield from from_rows(queue, CSVSource(file))
 
 
 def main() -> None:
-    warehouse = Warehouse()
-    with pika.BlockingConnection(pika.URLParameters(harness.AMQP_URL)) as broker:
-        harness.collect_garbage_rarely()
-        drain(broker, "product", warehouse.load_product, warehouse.connection.commit)
-        drain(broker, "customer", warehouse.load_customer, warehouse.connection.commit)
-        drain(broker, "order", warehouse.load_order, warehouse.connection.commit)
+    warehouse = Warehouse(as_of="--as-of" in sys.argv)
+    harness.collect_garbage_rarely()
+    if sys.argv[1] == "load":
+        queue, option, source = sys.argv[2:]
+        warehouse.add(queue, extract(queue, option, source))
+        warehouse.connection.commit()
+    else:
+        consuming.drain(warehouse)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Made-up shop traffic for the built-in model."""
 
+import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -11,6 +13,7 @@ _SPAN_MS = 366 * 24 * 3600 * 1000
 
 _PRODUCTS = 50
 _TYPE_1_SHARE = 0.2
+_LIVE_CUSTOMERS = 2000
 
 _FIRST_NAMES = ("Blip", "Dinglo", "Fizzle", "Glimmo", "Jibbet", "Plonka", "Quibble", "Zorble")
 _SURNAMES = ("Demoson", "Fakewell", "Mockford", "Notreal", "Sampleby", "Stubbins", "Testerly")
@@ -70,6 +73,55 @@ def generate(count: int, seed: int) -> Iterator[tuple[str, bytes]]:
             customer = rng.choice(customers)
             _change(rng, customer)
         yield "customer", _customer_xml(customer, time)
+
+
+def moves(count: int, seed: int) -> Iterator[tuple[str, bytes]]:
+    """Yield `count` messages in time order for one customer, each of which opens a version."""
+    rng = Random(seed)
+    customer = _sign_up(rng, 1, _START.isoformat())
+    for time in _times(rng, count):
+        customer.place = rng.choice([p for p in _PLACES if p != customer.place])
+        yield "customer", _customer_xml(customer, time)
+
+
+def live(seed: int) -> Iterator[list[tuple[str, bytes]]]:
+    """Yield a few messages at a time without end, timed as they are asked for.
+
+    Some changes are late, some orders precede their customer's sign-up, and a rare order is bad.
+    Ids start above those of the demo's story.
+    """
+    rng = Random(seed)
+
+    def ago(seconds: float = 0) -> str:
+        return (datetime.now(UTC) - timedelta(seconds=seconds)).isoformat()
+
+    prices = [rng.randrange(199, 9999) / 100 for _ in range(_PRODUCTS)]
+    customers = [_sign_up(rng, 101 + number, ago()) for number in range(40)]
+    yield [("product", _product_xml(n, price, ago(600))) for n, price in enumerate(prices)]
+    yield [("customer", _customer_xml(customer, ago(600))) for customer in customers]
+
+    order_ids = itertools.count(10_001)
+    newcomer = _sign_up(rng, customers[-1].id + 1, ago())
+    for tick in itertools.count():
+        messages = []
+        if tick % 10 == 9 and len(customers) < _LIVE_CUSTOMERS:
+            messages.append(("customer", _customer_xml(newcomer, ago(10))))
+            customers.append(newcomer)
+            newcomer = _sign_up(rng, newcomer.id + 1, ago())
+        if tick % 40 == 39:
+            number = rng.randrange(_PRODUCTS)
+            prices[number] = rng.randrange(199, 9999) / 100
+            messages.append(("product", _product_xml(number, prices[number], ago())))
+        for customer in rng.sample(customers, rng.randint(1, 3)):
+            _change(rng, customer)
+            delay = rng.uniform(20, 300) if rng.random() < 0.15 else 0
+            messages.append(("customer", _customer_xml(customer, ago(delay))))
+        for buyer in rng.choices([*customers, newcomer], k=round(8 + 4 * math.sin(tick / 30))):
+            messages.append(("order", _order_xml(rng, next(order_ids), buyer, prices, ago())))
+        if tick % 120 == 4:
+            queue, body = messages.pop()
+            messages.append((queue, body.replace(b"<quantity>", b"<quantity>about ", 1)))
+        yield messages
 
 
 def _times(rng: Random, count: int) -> Iterator[str]:

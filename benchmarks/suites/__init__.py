@@ -1,0 +1,32 @@
+"""The suites, by the names that `make bench` takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from benchmarks.bench import Bench
+from benchmarks.suites import big, bulk, commands, correctness, disorder, latency, memory, mixed
+
+
+@dataclass(frozen=True)
+class Suite:
+    run: Callable[[Bench], None]
+    title: str
+    unit: str
+    size: int
+    size_of: str = "messages"
+    runs: int = 3
+
+
+SUITES = {
+    "mixed": Suite(mixed.run, "Mixed workload, batches of 2,000", "messages/s", 60_000),
+    "large-batches": Suite(
+        mixed.run_large_batches, "Mixed workload, peers in batches of 20,000", "messages/s", 60_000
+    ),
+    "disorder": Suite(disorder.run, "starfeed on disordered traffic", "messages/s", 60_000),
+    "bulk": Suite(bulk.run, "Bulk input", "records/s", 100_000, "records"),
+    "latency": Suite(latency.run, "Publish to commit at 1,000 messages/s", "ms", 10_000),
+    "big": Suite(big.run, "Mixed workload on a big warehouse", "messages/s", 1_000_000, "members"),
+    "memory": Suite(memory.run, "The worker's peak memory", "MB", 1_000_000, runs=1),
+    "commands": Suite(commands.run, "The other commands", "seconds", 100_000),
+    "correctness": Suite(correctness.run, "One disordered stream", "rows", 20_000, runs=1),
+}

@@ -1,0 +1,45 @@
+"""A backlog of customer changes and orders, all timed and in order, drained by each tool."""
+
+from benchmarks.bench import Bench, Case
+from benchmarks.expected import expected_star
+from benchmarks.tools import BARE, PEERS, STARFEED, STARFEED_PER_QUEUE, Tool
+from benchmarks.trial import drain_seconds
+from benchmarks.workloads import last_of_each_batch
+from starfeed.sandbox.traffic import generate
+
+_PER_QUEUE = "starfeed, a worker for each queue"
+_BARE = "aio-pika, consume and acknowledge only"
+_STARFEED_LARGEST_BATCH = 4000
+
+
+def run(bench: Bench) -> None:
+    tools = {"starfeed": STARFEED, _PER_QUEUE: STARFEED_PER_QUEUE, **PEERS, _BARE: BARE}
+    bench.measure(_cases(bench, tools, 2000))
+    bench.compare("starfeed", *PEERS, at_least=2)
+    bench.compare(_PER_QUEUE, *PEERS, at_least=2.5)
+    for name in (*PEERS, _BARE):
+        bench.compare("starfeed", name)
+
+
+def run_large_batches(bench: Bench) -> None:
+    ours = f"starfeed, batches of {_STARFEED_LARGEST_BATCH:,}"
+    bench.measure(
+        _cases(bench, {ours: STARFEED}, _STARFEED_LARGEST_BATCH) | _cases(bench, PEERS, 20_000)
+    )
+    for name in PEERS:
+        bench.compare(ours, name)
+
+
+def _cases(bench: Bench, tools: dict[str, Tool], batch_size: int) -> dict[str, Case]:
+    messages = list(generate(bench.size, bench.seed))
+    whole = expected_star(messages)
+    snapshots = expected_star(last_of_each_batch(messages, batch_size))
+
+    def case(tool: Tool) -> Case:
+        star = snapshots if tool.is_snapshot else whole
+        return lambda: (
+            len(messages)
+            / drain_seconds(bench.servers, tool, star, messages, batch_size=batch_size)
+        )
+
+    return {name: case(tool) for name, tool in tools.items()}
