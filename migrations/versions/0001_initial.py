@@ -87,7 +87,9 @@ def upgrade(schema: str) -> None:
         column("member", KEY),
         column("values", JSONB),
     )
-    index("change", "dimension", "member", "at")
+    # The member comes first, here and in fact_head. With the table's name first, a planner whose
+    # statistics lag takes that name for a rare one, and reads all its rows for each member.
+    index("change", "member", "dimension", "at")
     table(
         "fact_head",
         column("at", TIME),
@@ -100,7 +102,7 @@ def upgrade(schema: str) -> None:
         column("is_newest", sa.Boolean),
         column("fact", KEY),
         column("member", KEY),
-        sa.PrimaryKeyConstraint("fact", "member"),
+        sa.PrimaryKeyConstraint("member", "fact"),
     )
     table(
         "erased",
