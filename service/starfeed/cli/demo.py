@@ -1,9 +1,17 @@
 """`demo`: the story, through private servers and the real worker."""
 
+import asyncio
 import os
+import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import SecretStr
+from typer import Option
 
 from starfeed.cli.options import complete
 from starfeed.cli.output import print_table, say
@@ -11,9 +19,17 @@ from starfeed.cli.worker import publish_all
 from starfeed.errors import StarfeedError
 from starfeed.model.load import load_model
 from starfeed.sandbox.story import STORY, Chapter
+from starfeed.settings import Address, Settings
+
+_RUN = (sys.executable, "-m", "starfeed", "run")
+_TICK_SECONDS = 0.5
 
 
-def demo() -> None:
+def demo(
+    keep: Annotated[
+        bool, Option("--keep", help="Then stay up under made-up traffic, with the console.")
+    ] = False,
+) -> None:
     """Start a private PostgreSQL and RabbitMQ, and tell a short story through the worker."""
     from starfeed.sandbox.servers import private_servers
 
@@ -30,13 +46,15 @@ def demo() -> None:
         for number, chapter in enumerate(STORY, 1):
             print(textwrap.fill(f"{number}. {chapter.text}", 90, subsequent_indent="   "), "\n")
             _tell(chapter, environment)
+        if keep:
+            _keep(environment)
 
 
 def _tell(chapter: Chapter, environment: dict[str, str]) -> None:
     star = load_model(None)
     messages = [(queue, body.encode()) for queue, body in chapter.messages]
     complete(publish_all(environment["STARFEED_AMQP_URL"], star, star.queues, messages))
-    command = [sys.executable, "-m", "starfeed", "run", "--drain"]
+    command = [*_RUN, "--drain"]
     worker = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     if worker.returncode:
         raise StarfeedError(f"the demo's worker failed: {worker.stderr[-500:]}")
@@ -49,3 +67,57 @@ async def _show(url: str, chapter: Chapter) -> None:
     async with connected(url) as connection:
         for title, query in chapter.queries.items():
             print_table(title, map(dict, await connection.fetch(query)))
+
+
+def _keep(environment: dict[str, str]) -> None:
+    from starfeed.console.server import serve_console
+    from starfeed.sandbox.process import HOST, free_port
+    from starfeed.sandbox.servers import ENDING_SIGNALS
+
+    # From here a signal only asks, so that a second one can't cut the shutdown short.
+    signals: list[int] = []
+    for each in ENDING_SIGNALS:
+        if signal.getsignal(each) != signal.SIG_IGN:
+            signal.signal(each, lambda number, _: signals.append(number))
+
+    database, amqp = environment["STARFEED_DATABASE_URL"], environment["STARFEED_AMQP_URL"]
+    settings = Settings.model_construct(database_url=SecretStr(database), amqp_url=SecretStr(amqp))
+    metrics = f"{HOST}:{free_port()}"
+    with (
+        serve_console(Address(HOST, 0), settings, load_model(None)) as console,
+        tempfile.TemporaryFile("a+", errors="replace") as log,
+        # In its own session, where Ctrl-C doesn't reach it before the traffic has stopped.
+        subprocess.Popen(
+            [*_RUN, "--metrics-address", metrics],
+            env=environment,
+            stderr=log,
+            start_new_session=True,
+        ) as worker,
+    ):
+        try:
+            say("The worker stays up under made-up traffic. Ctrl-C stops and removes everything.")
+            say()
+            say(f"  Console  {console}")
+            say(f"  Metrics  http://{metrics}/metrics")
+            say()
+            say("For other commands, such as `starfeed status`:")
+            say()
+            say(f"  export STARFEED_DATABASE_URL='{database}'")
+            say(f"  export STARFEED_AMQP_URL='{amqp}'")
+            complete(_feed(amqp, lambda: bool(signals) or worker.poll() is not None))
+        finally:
+            worker.terminate()
+        if not signals:
+            log.seek(0)
+            raise StarfeedError(f"the demo's worker stopped: {log.read()[-500:]}")
+
+
+async def _feed(url: str, is_over: Callable[[], bool]) -> None:
+    from starfeed.sandbox.traffic import live
+
+    star = load_model(None)
+    for messages in live(seed=1):
+        if is_over():
+            return
+        await publish_all(url, star, (), messages)
+        await asyncio.sleep(_TICK_SECONDS)

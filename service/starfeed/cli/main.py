@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from starfeed.cli import demo, load, model, rejects, reports, worker
+from starfeed.cli import console, demo, erase, load, model, rejects, reports, worker
 from starfeed.cli.output import printable
 from starfeed.errors import StarfeedError
 
@@ -28,6 +28,9 @@ for command in (
     load.load,
     reports.verify,
     reports.history,
+    reports.status,
+    console.console,
+    erase.erase,
 ):
     app.command()(command)
 app.add_typer(rejects.app, name="rejects")

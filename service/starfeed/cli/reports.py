@@ -69,3 +69,51 @@ def history(
     ]
     print_table("Changes", changes)
     print_table("Facts", found["facts"])
+
+
+def status(
+    as_json: flag.Json = False,
+    database_url: flag.DatabaseUrl = None,
+    amqp_url: flag.AmqpUrl = None,
+    model: flag.Model = None,
+) -> None:
+    """Show queue depths, freshness, recent batches, rejects and inferred members."""
+    from starfeed.console.spelling import duration
+    from starfeed.console.status import gather_status
+
+    settings, star = configure(database_url=database_url, amqp_url=amqp_url, model=model)
+
+    async def read() -> dict[str, Any]:
+        async with for_reading(settings, star) as (connection, stored):
+            return await gather_status(connection, stored, settings)
+
+    found = complete(read())
+    if as_json:
+        print_json(found)
+        return
+    if found["broker_error"]:
+        say(f"Queue depths are unknown: {found['broker_error']}.")
+        say()
+    queues = [
+        {name: queue[name] for name in ("queue", "waiting", "consumers", "rejects")}
+        | {"last commit": "never" if age is None else f"{duration(age)} ago"}
+        | ({"note": "not declared"} if queue["declared"] is False else {})
+        for queue in found["queues"]
+        for age in [queue["age_seconds"]]
+    ]
+    print_table("Queues", queues)
+    batches = [
+        {"batch": batch["batch_id"], "finished": batch["finished_at"].replace(microsecond=0)}
+        | {name: batch[name] for name in ("source", "messages", "repeats", "rejects")}
+        | {"took": duration(batch["seconds"])}
+        for batch in found["batches"]
+    ]
+    print_table("Recent batches", batches)
+    rejects = [
+        {name: reject[name] for name in ("reject_id", "queue", "reason")}
+        for reject in found["latest_rejects"]
+    ]
+    print_table(f"Latest rejects, of {found['rejects']:,} open" if rejects else "Rejects", rejects)
+    inferred = [{"table": table, "members": n} for table, n in found["inferred"].items() if n]
+    print_table("Inferred members", inferred)
+    print_table("Unread elements", found["unread"])

@@ -97,8 +97,8 @@ def live(seed: int) -> Iterator[list[tuple[str, bytes]]]:
 
     prices = [rng.randrange(199, 9999) / 100 for _ in range(_PRODUCTS)]
     customers = [_sign_up(rng, 101 + number, ago()) for number in range(40)]
-    yield [("product", _product_xml(n, price, ago(600))) for n, price in enumerate(prices)]
-    yield [("customer", _customer_xml(customer, ago(600))) for customer in customers]
+    yield [("product", _product_xml(n, price, ago(60))) for n, price in enumerate(prices)]
+    yield [("customer", _customer_xml(customer, ago(60))) for customer in customers]
 
     order_ids = itertools.count(10_001)
     newcomer = _sign_up(rng, customers[-1].id + 1, ago())
@@ -114,7 +114,7 @@ def live(seed: int) -> Iterator[list[tuple[str, bytes]]]:
             messages.append(("product", _product_xml(number, prices[number], ago())))
         for customer in rng.sample(customers, rng.randint(1, 3)):
             _change(rng, customer)
-            delay = rng.uniform(20, 300) if rng.random() < 0.15 else 0
+            delay = rng.uniform(10, 50) if rng.random() < 0.15 else 0
             messages.append(("customer", _customer_xml(customer, ago(delay))))
         for buyer in rng.choices([*customers, newcomer], k=round(8 + 4 * math.sin(tick / 30))):
             messages.append(("order", _order_xml(rng, next(order_ids), buyer, prices, ago())))

@@ -1,0 +1,62 @@
+"""How the feed is doing right now, for `status` and the console's overview."""
+
+import asyncio
+from typing import Any
+
+from starfeed.broker import client as broker
+from starfeed.broker.queues import Depth, find
+from starfeed.errors import OutageError, StarfeedError
+from starfeed.model.star import Star
+from starfeed.settings import Settings
+from starfeed.warehouse import status as figures
+from starfeed.warehouse.connection import Connection
+from starfeed.warehouse.rejects import Selection, list_rejects
+
+_BROKER_SECONDS = 3
+_BATCHES = 10
+_REJECTS = 5
+
+
+async def gather_status(connection: Connection, star: Star, settings: Settings) -> dict[str, Any]:
+    """Without the broker, its figures are None and `broker_error` says why."""
+    try:
+        depths, broker_error = await _depths(settings, star), None
+    except StarfeedError as error:
+        depths, broker_error = {}, str(error)
+    rejects = await figures.open_rejects(connection, star)
+    commits = await figures.last_commits(connection, star, list(star.queues))
+    now = await figures.clock(connection)
+    queues = []
+    for queue, commit in commits.items():
+        depth = depths.get(queue)
+        queues.append(
+            {
+                "queue": queue,
+                "declared": None if broker_error else depth is not None,
+                "waiting": depth.ready if depth else None,
+                "consumers": depth.consumers if depth else None,
+                "last_commit": commit,
+                "age_seconds": (now - commit).total_seconds() if commit else None,
+                "rejects": rejects.get(queue, 0),
+            }
+        )
+    return {
+        "at": now,
+        "broker_error": broker_error,
+        "queues": queues,
+        "batches": await figures.list_batches(connection, star, _BATCHES),
+        "rejects": sum(rejects.values()),
+        "latest_rejects": await list_rejects(connection, star, Selection(), _REJECTS),
+        "inferred": await figures.inferred_members(connection, star),
+        "unread": await figures.unread_elements(connection, star),
+    }
+
+
+async def _depths(settings: Settings, star: Star) -> dict[str, Depth | None]:
+    if not star.queues:
+        return {}
+    try:
+        async with asyncio.timeout(_BROKER_SECONDS), broker.connected(settings.amqp) as client:
+            return {queue: await find(client, queue) for queue in star.queues}
+    except TimeoutError:
+        raise OutageError(broker.SERVER, "no answer") from None
