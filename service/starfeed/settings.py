@@ -25,7 +25,7 @@ class KeyRange(NamedTuple):
         return f"{self.low}-{self.high}"
 
 
-def _address(text: str) -> Address:
+def read_address(text: str) -> Address:
     match = re.fullmatch(r"\[?(.+?)\]?:(\d{1,5})", text)
     if not match or int(match[2]) > 65535:
         raise ValueError("write it as HOST:PORT, such as 127.0.0.1:9464")
@@ -47,7 +47,7 @@ class Settings(BaseSettings):
     amqp_url: SecretStr | None = None
     amqp_url_file: Path | None = None
     model: Path | None = None
-    metrics_address: Annotated[Address, NoDecode, BeforeValidator(_address)] = Field(
+    metrics_address: Annotated[Address, NoDecode, BeforeValidator(read_address)] = Field(
         default="127.0.0.1:9464"  # type: ignore[assignment]
     )
     batch_size: int = Field(default=2000, ge=1, le=30_000)

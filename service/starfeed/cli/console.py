@@ -11,7 +11,7 @@ from starfeed.cli import options as flag
 from starfeed.cli.options import configure
 from starfeed.cli.output import say
 from starfeed.errors import ConfigError
-from starfeed.settings import _address
+from starfeed.settings import read_address
 
 
 def console(
@@ -28,7 +28,7 @@ def console(
 
     settings, star = configure(database_url=database_url, amqp_url=amqp_url, model=model)
     try:
-        listen = _address(address)
+        listen = read_address(address)
     except ValueError:
         raise ConfigError("--address: write it as HOST:PORT, such as 127.0.0.1:9465") from None
     if listen.port and listen.port == settings.metrics_address.port:

@@ -73,7 +73,7 @@ class Rereader:
         tables = [each for each in reader.tables if each.table.table in properties["tables"]]
         # Rows with one fact key and time are one record; any other row stands alone.
         fact = next((each for each in tables if isinstance(each.table, Fact)), None)
-        groups: dict[str | int, list[Row]] = {}
+        groups: dict[object, list[Row]] = {}
         for number, row in enumerate(rows):
             identity = fact.identity(row) if fact and len(row) == len(header) else None
             groups.setdefault(identity or number, []).append(row)

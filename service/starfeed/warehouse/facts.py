@@ -40,9 +40,10 @@ async def write_heads(
         [(name, key, *head) for key, head in heads.items() if key not in stored],
     )
     await batch.fetch(
-        f"""UPDATE {etl_table(batch.star, "fact_head")} AS head SET {assigned(_HEAD, "given")}
-            FROM {unnest({"member": "text"} | _HEAD, 2)}
-            WHERE head.fact = $1 AND head.member = given.member""",
+        # An upsert leaves the planner no choice. With UPDATE, stale statistics make it quadratic.
+        f"""INSERT INTO {etl_table(batch.star, "fact_head")} (fact, member, {listed(_HEAD)})
+            SELECT $1, * FROM {unnest({"member": "text"} | _HEAD, 2)}
+            ON CONFLICT (member, fact) DO UPDATE SET {assigned(_HEAD, "excluded")}""",
         [(key, *heads[key]) for key, head in stored.items() if heads[key] != head],
         name,
     )
