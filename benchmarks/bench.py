@@ -59,6 +59,8 @@ class Bench:
     def note(
         self, name: str, value: float, at_least: float | None = None, at_most: float | None = None
     ) -> None:
+        if any(ratio["name"] == name for ratio in self.ratios):
+            return
         goal, met = None, None
         if at_least is not None:
             goal, met = f"at least {at_least:g}", value >= at_least

@@ -1,8 +1,9 @@
 """The built-in model loaded by dlt, at its fastest setting.
 
-Batches are Arrow tables, which skip dlt's normalizer, and go in as CSV by COPY. Dimensions merge by
-`scd2`, which takes one row a member, so a batch keeps each member's latest change. Order lines are
-appended with their business keys. Views give the tables starfeed's names.
+Batches are Arrow tables, which skip dlt's normalizer, and go in as CSV by COPY, which is faster
+than Parquet by ADBC. Dimensions merge by `scd2`, which takes one row a member, so a batch keeps
+each member's latest change. Order lines are appended with their business keys. Views give the
+tables starfeed's names.
 """
 
 import os

@@ -23,7 +23,7 @@ SUITES = {
         mixed.run_large_batches, "Mixed workload, peers in batches of 20,000", "messages/s", 60_000
     ),
     "disorder": Suite(disorder.run, "starfeed on disordered traffic", "messages/s", 60_000),
-    "bulk": Suite(bulk.run, "Bulk input", "records/s", 100_000, "records"),
+    "bulk": Suite(bulk.run, "Bulk input", "records/s", 60_000, "records"),
     "latency": Suite(latency.run, "Publish to commit at 1,000 messages/s", "ms", 10_000),
     "big": Suite(big.run, "Mixed workload on a big warehouse", "messages/s", 1_000_000, "members"),
     "memory": Suite(memory.run, "The worker's peak memory", "MB", 1_000_000, runs=1),
