@@ -223,3 +223,9 @@ async def test_xml_lines_are_counted_past_65535(load, record):
     text = "<all>" + "\n" * 69_999 + record + "\n\n</all>"
     (reason,) = (await load("customer", text, at=hour(1))).reasons
     assert reason.startswith("line 70000: ")
+
+
+async def test_an_undefined_entity_in_an_xml_file_is_named_with_its_line(load):
+    text = "<all>\n<customer><id>1</id><city>&nbsp;</city></customer></all>"
+    with pytest.raises(StarfeedError, match="'nbsp' not defined, line 2"):
+        await load("customer", text, at=hour(1))

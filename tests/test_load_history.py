@@ -132,3 +132,10 @@ async def test_rows_of_one_moment_end_as_the_last_and_stay_so(warehouse, load, c
     before = await stored(warehouse, "dw.dim_customer", "etl.change")
     await load("customer", text, batch_size, at=hour(1))
     assert await stored(warehouse, "dw.dim_customer", "etl.change") == before
+
+
+@pytest.mark.parametrize("kind", ["date", "timestamptz"])
+async def test_an_infinite_end_in_a_query_is_open(warehouse, load, kind):
+    query = f"SELECT 1 AS id, 'A' AS city, 'infinity'::{kind} AS ends"
+    await load("customer", query=query, at=hour(1), until="ends")
+    assert await warehouse.versions() == [("A", 1, None)]

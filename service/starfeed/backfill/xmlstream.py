@@ -64,6 +64,11 @@ class XmlStream:
             self.offset += len(chunk)
             try:
                 parser.feed(chunk) if (more := bool(chunk)) else parser.close()
+                # lxml keeps quiet about an undefined entity, though the parser stops there.
+                for fatal in parser.feed_error_log.filter_from_fatals():
+                    raise StarfeedError(
+                        f"the file is not well-formed XML: {fatal.message}, line {fatal.line}"
+                    )
                 events = parser.read_events()
                 root = next(events, (None, None))[1] if root is None else root
                 deque(events, maxlen=0)

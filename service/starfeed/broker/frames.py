@@ -1,7 +1,7 @@
 """Hands deliveries to the consumer as they come off the socket.
 
 aiormq spends a lock, a queue and several awaits on each frame and a task on each message, which
-is most of a worker's time. pamqp still decodes every frame, and aiormq gets all the other ones.
+is most of a worker's time. pamqp still decodes the frames, and aiormq gets all the other ones.
 """
 
 import struct
@@ -10,14 +10,16 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from pamqp import constants, decode
+from pamqp import decode
 from pamqp.commands import Basic
-from pamqp.frame import frame_parts, unmarshal
+from pamqp.constants import FRAME_BODY, FRAME_HEADER, FRAME_HEADER_SIZE, FRAME_METHOD
+from pamqp.frame import unmarshal
 from pamqp.heartbeat import Heartbeat
 
 from starfeed.broker.delivery import Delivery, digest
 
-_HEADER = constants.FRAME_HEADER_SIZE
+_HEADER = FRAME_HEADER_SIZE
+_kind_and_size = struct.Struct(">BxxI").unpack_from
 _HEARTBEAT = Heartbeat().marshal()
 
 
@@ -65,25 +67,27 @@ class FrameSorter:
         received = time.time_ns() // 1000
         deliveries = []
         method, header, parts, missing = self._method, self._header, self._parts, self._missing
-        while True:
-            kind, _, size = frame_parts(data[start : start + _HEADER])
-            if size is None or (end := start + _HEADER + size + 1) > len(data):
+        length = len(data)
+        while start + _HEADER < length:
+            kind, size = _kind_and_size(data, start)
+            begin, end = start, start + _HEADER + size + 1
+            if end > length:
                 break
-            frame, start = data[start:end], end
-            if method is not None and kind == constants.FRAME_BODY:
-                parts.append(frame[_HEADER:-1])
-                missing -= size
-            elif method is not None and kind == constants.FRAME_HEADER:
-                header = _unmarshal_again(frame)[2]
+            start = end
+            if kind == FRAME_METHOD and data.startswith(_DELIVER, begin + _HEADER):
+                at = begin + _CONSUMER_TAG + 1 + data[begin + _CONSUMER_TAG]
+                self._tag = int.from_bytes(data[at : at + 8])
+                method = _unmarshal_again(data[begin:at] + _NO_TAG + data[at + 8 : end])[2]
+                continue
+            if method is None or kind not in (FRAME_HEADER, FRAME_BODY):
+                self._pass_on(data[begin:end])
+                continue
+            if kind == FRAME_HEADER:
+                header = _unmarshal_again(data[begin:end])[2]
                 missing = header.body_size
-            elif kind == constants.FRAME_METHOD and frame.startswith(_DELIVER, _HEADER):
-                at = _CONSUMER_TAG + 1 + frame[_CONSUMER_TAG]
-                self._tag = int.from_bytes(frame[at : at + 8])
-                method = _unmarshal_again(frame[:at] + _NO_TAG + frame[at + 8 :])[2]
-                continue
             else:
-                self._pass_on(frame)
-                continue
+                parts.append(data[begin + _HEADER : end - 1])
+                missing -= size
             if not missing:
                 body = b"".join(parts)
                 deliveries.append(

@@ -110,8 +110,9 @@ class QueueLoader:
 
     async def _load(self, batch: Transaction, apply: Apply[Message], pending: Pending) -> None:
         messages = await self._without_retries(batch, pending.messages)
+        batch_id, by_content = batch.batch_id, not self.ordered
         for message in messages:
-            mark(message.records, message.stamp, batch.batch_id, not self.ordered)
+            mark(message.records, message.stamp, batch_id, by_content)
         bad = await apply([message for message in messages if message.records])
         refused = {id(message) for message, _ in bad}
         bad += [(message, message.rejection) for message in messages if message.rejection]
@@ -132,9 +133,9 @@ class QueueLoader:
             await books.write_tail(batch, self.queue, pending.messages[-1].stamp, tail)
 
     async def _without_retries(self, batch: Transaction, messages: list[Message]) -> list[Message]:
-        ids = [message.delivery.id_digest(self.queue) for message in messages]
-        if not any(ids):
+        if not any(message.delivery.properties.message_id for message in messages):
             return messages
+        ids = [message.delivery.id_digest(self.queue) for message in messages]
         stored = await books.read_bodies(batch, [each for each in ids if each])
         written: dict[bytes, bytes] = {}
         fresh = []

@@ -51,6 +51,7 @@ class Builder:
             for reference in table.references
             if len(reference.fields) > 1 or fields[reference.fields[0]].type == "text"
         ]
+        self._short_key = self._max_key_bytes // 4  # characters that can't make too many bytes
         self._checked = [names for names in checked if names[0] not in self.line_fields]
         self._checked_in_lines = [names for names in checked if names[0] in self.line_fields]
 
@@ -94,7 +95,7 @@ class Builder:
                 self._check_references(values, self._checked)
             key = tuple(map(values.pop, table.key))
             member = member_text(key)
-            if len(member) * 4 > self._max_key_bytes:
+            if len(member) > self._short_key:
                 self._check_length(member, table.key[0])
             if deleted:
                 return Record(table.table, member, key, {}, time, sequence, True)
@@ -139,7 +140,7 @@ class Builder:
                     slot = next(name for name in own if values.get(name) is None)
                     raise FieldError("missing_value", slot, "is missing from a composite reference")
                 text = "".join(str(values.get(name) or "") for name in names)
-            if len(text) * 4 > self._max_key_bytes:
+            if len(text) > self._short_key:
                 self._check_length(text, names[0])
 
     def _check_length(self, key: str, slot: str) -> None:

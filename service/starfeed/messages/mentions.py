@@ -111,11 +111,10 @@ def _blank(reader: Reader, root: Element, dimension: str, records: list[Element]
         if isinstance(model, Dimension) and model.name == dimension:
             for record in records:  # Its values may lie above it too.
                 table.read(record, doomed)
-    for record in records:
-        doomed.seen.update(record.iter())
-    for element in doomed.seen:
+    kept_elements = needed.seen()
+    for element in doomed.seen().union(*(record.iter() for record in records)):
         element.tail = None
-        if element not in needed.seen:
+        if element not in kept_elements:
             element.text = None
         for name in [name for name in element.keys() if loose(name) not in attributes]:  # noqa: SIM118
             del element.attrib[name]

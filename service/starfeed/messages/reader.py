@@ -6,7 +6,7 @@ from typing import Self
 
 from starfeed.errors import RejectionError
 from starfeed.messages.build import Builder
-from starfeed.messages.document import SMALL_BYTES, Element, Parser, local_name
+from starfeed.messages.document import Element, Parser, local_name
 from starfeed.messages.walk import Faults, Pass, Raw, Walk, outermost
 from starfeed.model.file import QueueSpec
 from starfeed.model.records import Reading, Record
@@ -31,7 +31,6 @@ class TableReader:
 
     def read(self, element: Element, shared: Pass) -> tuple[Raw, Sequence[Raw]]:
         """The record's values and its lines'. Its faults are left in `shared`."""
-        shared.seen.add(element)
         if shared.faults:
             shared.faults = []
         if self._lines is None:
@@ -58,7 +57,8 @@ class Reader:
 
     def read(self, body: bytes, now: datetime) -> Reading:
         root = self.parser.parse(body)
-        return self.read_tree(root, now, {}, len(body) > SMALL_BYTES)
+        # At most half the body is a shared value, once for each four bytes of the other half.
+        return self.read_tree(root, now, {}, len(body) ** 2 > 16 * self._max_text)
 
     def read_tree(
         self, root: Element, now: datetime, above: dict[object, Raw], is_large: bool = False
@@ -100,11 +100,9 @@ class Reader:
                 f"the message has no {wanted} element (its root is <{local_name(root)[:80]}>); "
                 "check its queue, and the model's record",
             )
-        seen = shared.seen
-        seen.add(root)
-        if seen.issuperset(root.iter()):
+        if shared.covers(root):
             return Reading(records, skipped)
-        unread = list(_unread(root, local_name(root), seen, taken))
+        unread = list(_unread(root, local_name(root), shared.seen(), taken))
         if unread and self._rejects_unread:
             raise RejectionError(
                 "unread",

@@ -1,5 +1,6 @@
 """A table's paths as one tree, so that a single pass over a record finds all its values."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from lxml import etree
@@ -71,14 +72,28 @@ def _search(parent: Element, last: Step, before: Path | None, found: list[Elemen
 class Pass:
     """What the walks over one message share."""
 
-    __slots__ = ("above", "faults", "lines", "seen")
+    __slots__ = ("above", "faults", "lines", "missed", "visited")
 
     def __init__(self, above: dict[object, Raw]) -> None:
         self.above = above  # what ancestors gave, since all their records ask the same
-        self.seen: set[Element] = set()
+        # Most elements are read, so it is the others that are noted, for each visit.
+        self.visited: list[Element] = []
+        self.missed: list[Element] = []
         # Of the record in hand.
         self.faults: Faults = []
         self.lines: list[Element] = []
+
+    def seen(self) -> set[Element]:
+        """The elements that some walk has read."""
+        visits, misses = Counter(self.visited), Counter(self.missed)
+        children = (c for parent, n in visits.items() for c in parent if misses.get(c, 0) < n)
+        return {*visits, *children}
+
+    def covers(self, root: Element) -> bool:
+        """A quick test that all was read, which the usual message passes."""
+        if self.missed:
+            return False
+        return self.visited[0] is root or set(self.visited).issuperset(root)
 
 
 class _Node:
@@ -147,28 +162,31 @@ class _Node:
             self._read_attributes(element, raw, shared.faults)
         for slot in self.slots:
             _put_text(raw, shared.faults, slot, element)
-        routes, seen = self._routes, shared.seen
+        shared.visited.append(element)
+        routes = self._routes
         for child in element[:]:  # Quicker than lxml's iterator.
             route = routes.get(child.tag)
             if route is None:
                 route = self._route(child.tag)
             if type(route) is str:
-                seen.add(child)
                 if route in raw or len(child):
                     _put_text(raw, shared.faults, route, child)
                 else:
                     text = child.text
                     raw[route] = (text.strip() or None) if text else None
                 continue
+            is_read = False
             for node in route:
                 assert isinstance(node, _Node)
                 if node.step.test is None or passes(child, node.step):
-                    seen.add(child)
+                    is_read = True
                     if node.is_line:
                         shared.lines.append(child)
                         if not (node.below or node.children):
                             continue
                     node.read(child, raw, shared)
+            if not is_read:
+                shared.missed.append(child)
 
 
 def _put_text(raw: Raw, faults: Faults, slot: str, element: Element) -> None:

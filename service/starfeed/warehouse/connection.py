@@ -3,13 +3,13 @@
 import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from datetime import date
 from typing import TYPE_CHECKING, TypeAlias
 from urllib.parse import parse_qsl, urlencode
 
 import asyncpg
 
 from starfeed.errors import ConfigError, OutageError, RejectionError, StarfeedError
+from starfeed.warehouse.codecs import CODECS
 
 if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
@@ -28,7 +28,6 @@ _SETTINGS = {
 }
 # libpq keeps these to itself, while asyncpg would send them to the server.
 _CLIENT_ONLY = ("connect_timeout", "keepalives", "tcp_user_timeout", "application_name")
-_POSTGRES_EPOCH = date(2000, 1, 1).toordinal()
 
 # By SQLSTATE, or its class.
 _OUTAGES = ("08", "53", "57", "58", "25006", "25P03", "25P04", "55P03")
@@ -63,14 +62,8 @@ async def connect(url: str, settings: dict[str, str] | None = None) -> Connectio
                 "the database URL can't be read; check its options and TLS files, and "
                 "percent-encode any @ : / ? # in the password"
             ) from None
-        # asyncpg would store 9999-12-31 and 0001-01-01 as infinities.
-        await connection.set_type_codec(
-            "date",
-            schema="pg_catalog",
-            format="tuple",
-            encoder=lambda day: (day.toordinal() - _POSTGRES_EPOCH,),
-            decoder=lambda parts: date.fromordinal(parts[0] + _POSTGRES_EPOCH),
-        )
+        for name, codec in CODECS.items():
+            await connection.set_type_codec(name, schema="pg_catalog", format="tuple", **codec)
     return connection
 
 
