@@ -1,7 +1,7 @@
 """One batch in one transaction. A message that can't be applied is set aside, and no other."""
 
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Protocol, TypeVar
 
 from starfeed.errors import RejectionError
@@ -11,7 +11,7 @@ from starfeed.model.records import Record
 from starfeed.model.star import Dimension, Fact, Star
 from starfeed.telemetry import metrics
 from starfeed.warehouse.connection import ConflictError, Connection, translated
-from starfeed.warehouse.locks import lock_schema, lock_tables
+from starfeed.warehouse.locks import lock_books, lock_schema, lock_tables
 from starfeed.warehouse.transaction import Transaction, transaction
 
 
@@ -30,14 +30,18 @@ async def run_batch(
     connection: Connection,
     star: Star,
     source: str,
-    tables: Iterable[Dimension | Fact],
+    tables: Collection[Dimension | Fact],
     work: Callable[[Transaction, Apply[U]], Awaitable[None]],
 ) -> Transaction:
     """Commits `work`, which may be called more than once.
 
     `work` gets a function that applies units and returns those that were refused.
     """
-    locks = lock_schema(star, exclusive=False) + lock_tables(star, tables, source)
+    locks = lock_schema(star, exclusive=False) + lock_books(star, tables, source)
+    later_locks = lock_tables(star, tables)
+    # Facts' heads can be written while another batch has the tables. Changes can't.
+    if any(isinstance(table, Dimension) for table in tables):
+        locks, later_locks = locks + later_locks, ""
     # Savepoints cost round trips, so they are used only once something has been refused.
     careful = False
 
@@ -51,6 +55,7 @@ async def run_batch(
         try:
             with translated():
                 async with transaction(connection, star, source, locks) as batch:
+                    batch.later_locks = later_locks
                     await work(batch, apply)
         except ConflictError:
             metrics.DEADLOCKS.inc()

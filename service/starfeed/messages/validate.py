@@ -1,7 +1,7 @@
 """Text values to typed ones, by a pydantic validator made from the model's fields."""
 
 from collections.abc import Callable, Iterable, Mapping
-from datetime import date, datetime, time, tzinfo
+from datetime import UTC, date, datetime, time, tzinfo
 from decimal import Decimal
 from typing import Any
 
@@ -11,9 +11,11 @@ from pydantic_core import core_schema as schema
 from starfeed.messages.walk import Raw, quoted
 from starfeed.model.records import Values
 from starfeed.model.star import Field
-from starfeed.model.times import storable
+from starfeed.model.times import in_zone, storable
 from starfeed.model.values import TypeName, as_text, read_value
 
+_TIME = r"[12][0-9]{3}(-[0-9]{2}){2}[T ][0-9]{2}(:[0-9]{2}){2}(\.[0-9]+)?"
+_TIME_ELSEWHERE = rf"^{_TIME}([+-][01][0-9]:[0-5][0-9])?$"
 # The usual spelling of each type is read without a call into Python code.
 # Years near the calendar's ends are left to the thorough reader.
 _USUAL: dict[TypeName, tuple[str, Callable[[str], Any]]] = {
@@ -21,10 +23,7 @@ _USUAL: dict[TypeName, tuple[str, Callable[[str], Any]]] = {
     "bigint": (r"^-?[0-9]{1,18}$", int),
     "numeric": (r"^-?[0-9]{1,30}(\.[0-9]{1,30})?$", Decimal),
     "date": (r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}$", date.fromisoformat),
-    "timestamptz": (
-        r"^[12][0-9]{3}(-[0-9]{2}){2}[T ][0-9]{2}(:[0-9]{2}){2}(\.[0-9]+)?(Z|\+00:00)$",
-        datetime.fromisoformat,
-    ),
+    "timestamptz": (rf"^{_TIME}(Z|\+00:00)$", datetime.fromisoformat),
 }
 
 
@@ -74,6 +73,10 @@ def _schema(field: Field, zone: tzinfo, is_as_of: bool) -> CoreSchema:
     elif field.type in _USUAL and not field.format:
         pattern, convert = _USUAL[field.type]
         usual = schema.chain_schema([schema.str_schema(pattern=pattern), call(convert)])
+    if usual and field.map is None and field.type == "timestamptz":
+        local = call(lambda text: in_zone(datetime.fromisoformat(text), zone).astimezone(UTC))
+        other = schema.chain_schema([schema.str_schema(pattern=_TIME_ELSEWHERE), local])
+        result = schema.union_schema([other, result], mode="left_to_right")
     if usual and field.map is None and field.type == "text" and not field.max_length:
         result = usual  # It takes any text.
     elif usual and field.map is None:

@@ -1,6 +1,6 @@
 """Carries out a dimension's plan, in a fixed number of statements."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -9,7 +9,7 @@ from starfeed.model.star import BATCH_COLUMNS, Dimension, Fact
 from starfeed.scd.fold import Version, rules_of
 from starfeed.scd.plan import Plan
 from starfeed.warehouse.links import link_versions, new_keys
-from starfeed.warehouse.sql import assigned, quote, same, star_table, unnest
+from starfeed.warehouse.sql import assigned, picked, quote, same, star_table, unnest
 from starfeed.warehouse.transaction import Transaction
 from starfeed.warehouse.versions import unreferenced
 
@@ -71,15 +71,14 @@ async def _linked(
     dimension: Dimension,
     versions: Sequence[tuple[Key, Version]],
     names: Sequence[str],
-) -> list[tuple[Version, Sequence[Any]]]:
+) -> Iterable[tuple[Version, Sequence[Any]]]:
     """Each version with the values of these columns."""
     rows = [version.values.copy() for _, version in versions]
     for position, name in enumerate(dimension.key):
         for row, (key, _) in zip(rows, versions, strict=True):
             row[name] = key[position]
     await link_versions(batch, dimension, rows)
-    values = map(itemgetter(*names), rows) if len(names) > 1 else ((r[names[0]],) for r in rows)
-    return [(version, each) for (_, version), each in zip(versions, values, strict=True)]
+    return zip(map(itemgetter(1), versions), picked(rows, names), strict=True)
 
 
 async def _overwrite(batch: Transaction, plan: Plan) -> None:

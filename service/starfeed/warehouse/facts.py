@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from itertools import chain
 from operator import itemgetter
 from typing import Any, get_args
 
 from starfeed.messages.build import instant
-from starfeed.model.records import Record
+from starfeed.model.records import Record, Values
 from starfeed.model.star import BATCH_COLUMNS, Fact
 from starfeed.scd.revisions import Head
 from starfeed.warehouse.links import link_days, link_members
-from starfeed.warehouse.sql import assigned, etl_table, listed, same, star_table, unnest
+from starfeed.warehouse.sql import assigned, etl_table, listed, picked, same, star_table, unnest
 from starfeed.warehouse.transaction import Transaction
 
 _HEAD = {
@@ -50,9 +51,8 @@ async def write_heads(
 
 
 async def insert_rows(batch: Transaction, fact: Fact, records: Sequence[Record]) -> None:
-    names = (*fact.value_types, *fact.link_types, *BATCH_COLUMNS)
-    rows = await _rows(batch, fact, records, names)
-    await batch.copy(batch.star.schema, fact.table, names, rows)
+    rows = await _rows(batch, fact, records)
+    await batch.copy(batch.star.schema, fact.table, list(chain(*_columns(fact))), rows)
     batch.counts[fact.table]["inserted"] += len(rows)
 
 
@@ -61,8 +61,9 @@ async def replace_rows(batch: Transaction, fact: Fact, records: Sequence[Record]
     if not records:
         return
     table, counts = star_table(batch.star, fact.table), batch.counts[fact.table]
-    types: dict[str, str] = {**fact.value_types, **fact.link_types}
-    changing = [name for name in types if name not in fact.row_key]
+    known = fact.value_types | fact.link_types
+    types = {name: known.get(name, "bigint") for name in chain(*_columns(fact))}
+    changing = [name for name in known if name not in fact.row_key]
     surplus = "AND fact.line_number > given.xmin" if fact.lines else "AND given.xmin = 0"
     kept = [(*record.key, 0 if record.deleted else len(record.lines) or 1) for record in records]
     removed = await batch.fetch(
@@ -72,14 +73,14 @@ async def replace_rows(batch: Transaction, fact: Fact, records: Sequence[Record]
         kept,
     )
     written = await batch.fetch(
-        f"""INSERT INTO {table} AS fact ({listed([*types, *BATCH_COLUMNS])})
-            SELECT *, $1::bigint, $1::bigint FROM {unnest(types, 2)}
+        f"""INSERT INTO {table} AS fact ({listed(types)})
+            SELECT * FROM {unnest(types, 2)}
             ON CONFLICT ({listed(fact.row_key)}) DO UPDATE
             SET {assigned([*changing, "updated_batch_id"], "excluded")}
             WHERE ROW({listed(changing, "fact")})
                 IS DISTINCT FROM ROW({listed(changing, "excluded")})
             RETURNING inserted_batch_id = $1, {listed(fact.key)}""",
-        await _rows(batch, fact, records, tuple(types)),
+        await _rows(batch, fact, records),
         batch.batch_id,
     )
     counts["deleted"] += len(removed)
@@ -87,33 +88,44 @@ async def replace_rows(batch: Transaction, fact: Fact, records: Sequence[Record]
     counts["unchanged"] += len(records) - len({*map(tuple, removed), *(r[1:] for r in written)})
 
 
-async def _rows(
-    batch: Transaction, fact: Fact, records: Sequence[Record], names: Sequence[str]
-) -> list[tuple[Any, ...]]:
+def _columns(fact: Fact) -> tuple[list[str], list[str]]:
+    """The names of the columns that a record fills, and of those that each of its lines fills."""
+    of_lines = [*fact.line_fields, *(["line_number"] if fact.lines else [])]
+    of_lines += [each.column for each in fact.references if each.fields[0] in fact.line_fields]
+    of_lines += [column for column, name in fact.date_keys.items() if name in fact.line_fields]
+    names = (*fact.value_types, *fact.link_types, *BATCH_COLUMNS)
+    return [name for name in names if name not in of_lines], of_lines
+
+
+async def _rows(batch: Transaction, fact: Fact, records: Sequence[Record]) -> list[tuple[Any, ...]]:
+    """With their values in the order of `_columns`."""
+    of_records, of_lines = _columns(fact)
+
+    async def linked(rows: list[Values], times: list[Any], names: list[str]) -> list[Any]:
+        for reference in fact.references:
+            if reference.column in names:
+                await link_members(batch, reference, rows, times)
+        await link_days(batch, {c: n for c, n in fact.date_keys.items() if c in names}, rows)
+        return picked(rows, names)
+
     records = [record for record in records if not record.deleted]
     ids = dict.fromkeys(BATCH_COLUMNS, batch.batch_id)
     headers = [record.values | ids for record in records]
     for position, name in enumerate(fact.key):
         for header, record in zip(headers, records, strict=True):
             header[name] = record.key[position]
-
-    async def link(rows: list[dict[str, Any]], of_lines: bool) -> None:
-        times = list(map(itemgetter(fact.as_of), rows))
-        if fact.fields[fact.as_of].type == "date":
-            midnights = {day: instant(day, batch.star.zone) for day in set(times)}
-            times = [midnights[day] for day in times]
-        for reference in fact.references:
-            if (reference.fields[0] in fact.line_fields) == of_lines:
-                await link_members(batch, reference, rows, times)
-        days = {c: n for c, n in fact.date_keys.items() if (n in fact.line_fields) == of_lines}
-        await link_days(batch, days, rows)
-
-    await link(rows := headers, of_lines=False)
-    if fact.lines:
-        rows = [
-            {**header, **line, "line_number": number}
-            for header, record in zip(headers, records, strict=True)
-            for number, line in enumerate(record.lines, 1)
-        ]
-        await link(rows, of_lines=True)
-    return list(map(itemgetter(*names), rows))
+    times = list(map(itemgetter(fact.as_of), headers))
+    if fact.fields[fact.as_of].type == "date":
+        midnights = {day: instant(day, batch.star.zone) for day in set(times)}
+        times = [midnights[day] for day in times]
+    starts = await linked(headers, times, of_records)
+    if not fact.lines:
+        return starts
+    owners = [number for number, record in enumerate(records) for _ in record.lines]
+    lines = [
+        dict(line, line_number=number)
+        for record in records
+        for number, line in enumerate(record.lines, 1)
+    ]
+    ends = await linked(lines, [times[owner] for owner in owners], of_lines)
+    return [starts[owner] + end for owner, end in zip(owners, ends, strict=True)]

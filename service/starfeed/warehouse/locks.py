@@ -1,4 +1,4 @@
-"""Advisory locks. Whole tables are locked, at once and in one order, against deadlocks."""
+"""Advisory locks. Whole tables are locked, in one order, against deadlocks."""
 
 from collections.abc import Iterable
 from hashlib import blake2b
@@ -15,8 +15,14 @@ def lock_schema(star: Star, exclusive: bool) -> str:
     return _lock(star, "schema", exclusive)
 
 
-def lock_tables(star: Star, written: Iterable[Dimension | Fact], source: str | None) -> str:
-    exclusive = set() if source is None else {f"source {source}"}
+def lock_books(star: Star, written: Iterable[Dimension | Fact], source: str) -> str:
+    """The source's deliveries and the facts' heads. These always come before `lock_tables`."""
+    heads = [f"heads {table.table}" for table in written if isinstance(table, Fact)]
+    return "".join(_lock(star, name, True) for name in (f"source {source}", *sorted(heads)))
+
+
+def lock_tables(star: Star, written: Iterable[Dimension | Fact]) -> str:
+    exclusive: set[str] = set()
     shared: set[str] = set()
     for table in written:
         exclusive.add(table.table)

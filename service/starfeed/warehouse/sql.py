@@ -1,6 +1,7 @@
 """Pieces of SQL text. Names are always quoted, and values always travel as parameters."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from starfeed.model.star import Star
@@ -45,6 +46,11 @@ def unnest(types: Mapping[str, str], first: int = 1, numbered: bool = False) -> 
     if numbered:
         return f"unnest({arrays}) WITH ORDINALITY AS given({listed(types)}, ctid)"
     return f"unnest({arrays}) AS given({listed(types)})"
+
+
+def picked(rows: Iterable[Mapping[str, Any]], names: Sequence[str]) -> list[tuple[Any, ...]]:
+    values = map(itemgetter(*names), rows)
+    return list(values if len(names) > 1 else zip(values))
 
 
 def columns(rows: Iterable[Sequence[Any]]) -> list[tuple[Any, ...]]:

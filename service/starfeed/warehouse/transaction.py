@@ -33,6 +33,7 @@ class Transaction:
     batch_id: int
     # Stands in for the sequences in a dry run, which must not use up keys.
     trial_keys: Iterator[int] | None = None
+    later_locks: str = ""  # to be taken before the star's tables are touched
     counts: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     messages: int = 0
     repeats: int = 0

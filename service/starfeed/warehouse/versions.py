@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from starfeed.model.records import Key
 from starfeed.model.star import UNKNOWN_KEY, Dimension, Star
@@ -10,11 +10,8 @@ from starfeed.scd.fold import Version
 from starfeed.warehouse.connection import Connection
 from starfeed.warehouse.sql import columns, etl_table, listed, quote, same, star_table, unnest
 
-
-class Latest(NamedTuple):
-    change_at: datetime | None
-    version: Version | None  # the open or inferred one
-    erased: bool
+# When a member's last change is, its open or inferred version, and whether it is erased.
+Latest = tuple[datetime | None, Version | None, bool]
 
 
 def _selected(dimension: Dimension) -> str:
@@ -61,9 +58,7 @@ async def read_latest(
         latest_sql(star, dimension), dimension.name, list(members), *columns(members.values())
     )
     names = list(dimension.shown)
-    return [
-        Latest(row[0], None if row[2] is None else _version(names, row, 2), row[1]) for row in rows
-    ]
+    return [(row[0], None if row[2] is None else _version(names, row, 2), row[1]) for row in rows]
 
 
 async def read_versions(

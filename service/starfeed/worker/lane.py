@@ -116,15 +116,18 @@ class Lane:
         await consumer.start()
         self._shared.health.report(queue, None)
         metrics.ACTIVE.labels(queue).set(1)
-        if tail:
-            async with aclosing(catch_up(consumer, tail, self._take)) as batches:
-                async for deliveries, committed in batches:
-                    await self._load(consumer, deliveries, committed)
         while True:
-            if deliveries := await self._take(idle=True):
+            if not (deliveries := await self._take(idle=True)):
+                if self._shared.drain and await consumer.is_quiet():
+                    raise _DoneError
+                continue
+            if tail and deliveries[0].redelivered:
+                async with aclosing(catch_up(consumer, tail, deliveries, self._take)) as batches:
+                    async for batch, committed in batches:
+                        await self._load(consumer, batch, committed)
+            else:
                 await self._load(consumer, deliveries)
-            elif self._shared.drain and await consumer.is_quiet():
-                raise _DoneError
+            tail = b""
 
     async def _stand_by(self, consumer: Consumer) -> None:
         announced = False

@@ -24,7 +24,10 @@ def overlap(tail: bytes, received: bytes) -> int:
 
 
 async def catch_up(
-    consumer: Consumer, tail: bytes, take: Callable[[], Awaitable[list[Delivery]]]
+    consumer: Consumer,
+    tail: bytes,
+    first: list[Delivery],
+    take: Callable[[], Awaitable[list[Delivery]]],
 ) -> AsyncGenerator[tuple[list[Delivery], int], None]:
     """The first batches, each with how many of its deliveries are committed already."""
     received, skipped, undecided = b"", 0, True
@@ -33,7 +36,7 @@ async def catch_up(
         with SpooledTemporaryFile(BATCH_BYTES) as spool:
             batches = held = 0
             while undecided and held < WINDOW:
-                batch = await take()
+                batch, first = first or await take(), []
                 if not batch:
                     undecided = not await consumer.is_quiet()
                     continue
