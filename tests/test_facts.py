@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from decimal import Decimal
 
+from starfeed.model.load import builtin_text
 from tests.harness import customer, hour, order, product, xml
 
 
@@ -110,3 +111,12 @@ async def test_the_first_and_last_dates_are_stored_as_they_are(warehouse):
     for at in (3, 1):
         await warehouse.load(*(customer(id, at, city=f"C{at}") for id, _ in days))
         assert await stored() == days
+
+
+async def test_on_a_shared_queue_a_cancellation_wins_its_tie(database):
+    await database.migrate(builtin_text() + '[queues.order]\nordering = "event_time"')
+    placed = [order(n, 1, status=n) for n in range(20)]
+    cancelled = [order(n, 1, deleted="true") for n in range(20)]
+    await database.load(*placed[:10], *cancelled, *placed[10:])
+    assert await database.value("SELECT count(*) FROM dw.fact_order_line") == 0
+    assert await database.value("SELECT count(*) FROM etl.fact_head") == 20

@@ -7,7 +7,7 @@ import pytest
 
 from starfeed.backfill.query import Query
 from starfeed.errors import ConfigError, StarfeedError
-from tests.harness import customer, hour
+from tests.harness import customer, hour, order
 from tests.loading import counts, replayed, stored
 from tests.loading import load_fixture as load_fixture
 
@@ -165,3 +165,42 @@ async def test_rows_without_a_time_load_only_where_there_is_no_queue(warehouse, 
     )
     assert counts(await load("customer", text)) == {"inserted": 1}
     assert counts(await load("customer", text)) == {"unchanged": 1}
+
+
+async def test_full_brings_back_an_ended_member_whose_row_is_unchanged(warehouse, load):
+    head, first, second = "id,city,updatedat,deleted\n", "1,A,2024-01-01,\n", "2,B,2024-01-01,\n"
+    await load("customer", head + first + second, full=True, at=hour(1))
+    await load("customer", head + first, full=True, at=hour(2))
+    for _ in range(2):
+        await load("customer", head + first + second, full=True, at=hour(3))
+        assert await warehouse.versions(where="customer_id = 2") == [("B", 0, 2), ("B", 3, None)]
+    await load("customer", head + first + "2,B,2024-01-01 04:00,true\n", full=True, at=hour(5))
+    assert await warehouse.versions(where="customer_id = 2") == [("B", 0, 2), ("B", 3, 4)]
+
+
+@pytest.mark.parametrize("source", ["file", "query"])
+async def test_a_future_time_never_becomes_the_mark(warehouse, load, source):
+    await warehouse.connection.execute(
+        """CREATE TABLE old AS SELECT * FROM
+           (VALUES (1, date '2024-01-01'), (2, '2204-01-01')) AS rows (id, updatedat)"""
+    )
+    for text in ("1,2024-01-01\n2,2204-01-01\n", "3,2024-02-01\n"):
+        given = {"text": f"id,updatedat\n{text}"} if source == "file" else {"query": "TABLE old"}
+        await load("customer", incremental="updatedat", **given)
+        await warehouse.connection.execute("INSERT INTO old VALUES (3, '2024-02-01')")
+        if source == "query" and text.startswith("1"):
+            assert await warehouse.rows("SELECT customer_id FROM dw.dim_customer") == [(1,)]
+    assert await warehouse.rows("SELECT customer_id FROM dw.dim_customer ORDER BY 1") == [
+        (1,),
+        (3,),
+    ]
+
+
+async def test_a_loaded_row_follows_an_older_message_that_an_untimed_one_moved(warehouse, load):
+    await warehouse.load(customer(city="Signup"), customer(at=1, city="Moved"))
+    await warehouse.load(order(1, 0, status="placed"), order(1, 0, at=1, status="paid"))
+    await load("customer", "id,city\n1,Newer\n", at=hour(2))
+    header = "id,customerid,orderdate,status,product,quantity,unitprice\n"
+    await load("order_line", header + "1,1,2024-01-01,shipped,P,1,1\n", at=hour(2))
+    assert await warehouse.value("SELECT city FROM dw.dim_customer_current") == "Newer"
+    assert await warehouse.value("SELECT status FROM dw.fact_order_line") == "shipped"

@@ -1,5 +1,7 @@
 """TLS to both servers, verified against a private CA, with the URLs in files."""
 
+import os
+import shutil
 import subprocess
 from contextlib import closing
 from types import SimpleNamespace
@@ -24,7 +26,7 @@ def certify(openssl, folder, name, *options):
 def tls(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("certificates"), free_port()
     with closing(Postgres()) as postgres, closing(RabbitMQ()) as rabbitmq:
-        openssl = postgres.programs / "openssl"
+        openssl = shutil.which("openssl", path=f"{postgres.programs}:{os.defpath}")
         for name in ("ca", "stranger"):
             certify(openssl, folder, name, "-addext", "keyUsage=keyCertSign")
         certify(

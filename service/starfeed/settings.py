@@ -75,10 +75,19 @@ def _url(server: str, value: SecretStr | None, file: Path | None, *schemes: str)
             url = file.read_text(encoding="utf-8-sig").strip()
         except OSError as error:
             raise ConfigError(f"{name}_FILE can't be read: {file}: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise ConfigError(f"{name}_FILE is not UTF-8; save {file} as UTF-8") from None
     else:
         raise ConfigError(f"{name} is not set; set it to {schemes[0]}://USER:PASSWORD@HOST/NAME")
     if url.partition("://")[0] not in schemes:
         raise ConfigError(f"{name} must start with {schemes[0]}:// or {schemes[1]}://")
+    return checked_url(name, url)
+
+
+def checked_url(name: str, url: str) -> str:
+    """Misread, such a URL would send a piece of its password to a name server or another host."""
+    if re.match(r"[\w+]+://(?:[^/?#@]*@[^/?#]*@|[^/?#@]*:[^/?#@]*[/?#][^=@]*@)", url):
+        raise ConfigError(f"{name} can't be read; percent-encode any @ : / ? # in the password")
     return url
 
 

@@ -96,5 +96,5 @@ def _lines(file: TextIO, max_bytes: int) -> Iterator[str]:
             yield line
     except UnicodeError:
         raise StarfeedError(
-            f"the file is not {file.encoding} text; pass its --encoding, such as cp1252 or utf-16"
+            f"the file is not {file.encoding} text; pass the --encoding that it was saved in"
         ) from None

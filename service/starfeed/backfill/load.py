@@ -2,21 +2,21 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
+from starfeed.backfill.roll import Roll
 from starfeed.backfill.scratch import Scratch
 from starfeed.backfill.source import Entry, Source
 from starfeed.broker.delivery import digest
 from starfeed.errors import RejectionError, StarfeedError
 from starfeed.loader.batch import Apply, run_batch
 from starfeed.loader.scrub import scrub
-from starfeed.messages.extract import ending
 from starfeed.messages.mentions import Body
 from starfeed.messages.rereading import Rereader, load_properties
-from starfeed.model.records import LOADED, member_text
+from starfeed.model.records import LOADED
 from starfeed.model.star import Dimension, Star
 from starfeed.settings import Settings
 from starfeed.warehouse import loads
@@ -60,9 +60,8 @@ class Load:
         self._dimensions = [table for table in self._tables if isinstance(table, Dimension)]
         self._rereader = Rereader(self.star, self.settings)
         self._trial_keys = count(-(2**62)) if self.dry_run else None
-        self._listed: set[str] = set()  # dimensions of which the extract has a member
         self._records = 0
-        self._nameless = 0  # rejected rows that could be any member's
+        self._roll = Roll(self._dimensions, self.scratch) if self.full else None
 
     async def run(self, progress: Callable[[float], None], feed: str | None) -> Summary:
         if self.dry_run:
@@ -79,8 +78,10 @@ class Load:
         tables = self.source.extract.tables
         summary.load_id = await loads.begin_load(connection, star, self.name, tables)
         await self._feed(self.source.entries(progress))
-        if self.full:
-            await self._end_missing()
+        if self._roll:
+            async for changes in self._roll.differences(connection, star, self.source.extract):
+                await self._commit([Entry(0, 0, (), None, [c]) for c in changes], is_source=False)
+            summary.notes += self._roll.notes
         await loads.finish_load(connection, star, summary.load_id, feed, self.source.mark)
 
     async def _try(self, progress: Callable[[float], None], feed: str | None) -> None:
@@ -167,12 +168,17 @@ class Load:
         for entry, _ in bad:
             for table in entry.tables:
                 summary.counts[table]["rejected"] += 1
-        if self.full and is_source:
-            self._remember(entries, bad)
+        if self._roll and is_source:
+            rejected = [
+                Body(self._rereader, None, reject.properties, self.source.body(entry))
+                for entry, reject in bad
+                if any(table.table in entry.tables for table in self._dimensions)
+            ]
+            self._roll.add([record for entry in entries for record in entry.records], rejected)
 
     def _reject(self, batch: Transaction, entry: Entry, error: RejectionError) -> Reject:
         if entry.original is None:
-            raise StarfeedError(f"a missing member can't be ended: {error.reason}")
+            raise StarfeedError(f"--full can't end or bring back a member: {error.reason}")
         source, body = self.source, self.source.body(entry)
         properties = load_properties(
             self.name, source.place, entry.line, source.format, source.extract, entry.tables
@@ -182,44 +188,3 @@ class Load:
         return Reject(
             None, error.kind, reason, body, properties, LOADED, batch.batch_id, fingerprint
         )
-
-    def _remember(self, entries: Iterable[Entry], bad: list[tuple[Entry, Reject]]) -> None:
-        """A member whose row was rejected is in the extract all the same."""
-        mentioned = []
-        for entry, reject in bad:
-            if any(table.table in entry.tables for table in self._dimensions):
-                body = Body(self._rereader, None, reject.properties, self.source.body(entry))
-                found = list(body.mentions())
-                self._nameless += any(member is None for _, member in found)
-                mentioned += found
-        for table in self._dimensions:
-            members = [r.member for e in entries for r in e.records if r.table == table.table]
-            members += [member for name, member in mentioned if member and name == table.name]
-            self.scratch.remember(table.table, members)
-            if members:
-                self._listed.add(table.table)
-
-    async def _end_missing(self) -> None:
-        extract = self.source.extract
-        for dimension in self._dimensions:
-            if dimension.table not in self._listed:
-                raise StarfeedError(
-                    f"the extract has no {dimension.name}, and --full would end every member; "
-                    "check the source"
-                )
-        if self._nameless:
-            self.summary.notes.append(
-                "--full ended no member: a rejected row has no readable key, and could be any."
-            )
-            return
-        at, size = extract.at or extract.started_at, self.settings.batch_size
-        for dimension in self._dimensions:
-            name = dimension.table
-            async for keys in loads.members_at(self.connection, self.star, dimension, at, size):
-                members = {member_text(key): key for key in keys}
-                if ends := [
-                    Entry(0, 0, (name,), None, [ending(name, member, key, at)])
-                    for member, key in members.items()
-                    if not self.scratch.has(name, member)
-                ]:
-                    await self._commit(ends, is_source=False)

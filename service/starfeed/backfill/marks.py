@@ -1,7 +1,8 @@
 """High-water marks: the greatest value that an incremental load has read, with its type."""
 
 from collections.abc import Callable
-from datetime import date, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -25,6 +26,20 @@ def mark_column(header: list[str], name: str) -> int:
     if bare(name) not in names:
         raise ConfigError(f"the source has no column {name!r} for --incremental")
     return names.index(bare(name))
+
+
+def advanced(mark: Any, value: Any) -> Any:
+    """A time still to come is a slip, and as the mark it would hide every later row."""
+    if value is None or (mark is not None and value <= mark):
+        return mark
+    moment = value
+    if isinstance(value, str):  # as SQLite keeps times
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(value)
+    now = datetime.now(UTC)
+    if isinstance(moment, datetime):
+        return mark if moment.replace(tzinfo=moment.tzinfo or UTC) > now else value
+    return mark if isinstance(moment, date) and moment > now.date() else value
 
 
 def stored_mark(value: Any) -> dict[str, str] | None:

@@ -1,15 +1,17 @@
 """A query's rows as text cells, streamed from any SQLAlchemy source."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from starfeed.backfill.marks import mark_column
+from starfeed.backfill.marks import advanced, mark_column
 from starfeed.backfill.scratch import Numbered
 from starfeed.errors import ConfigError, StarfeedError
 from starfeed.model.values import as_text
+from starfeed.settings import checked_url
 from starfeed.warehouse.connection import connect
 
 Take = Callable[[list[str], Iterable[Numbered]], None]
@@ -25,6 +27,13 @@ def _cell(value: Any) -> str:
     return value.hex() if isinstance(value, bytes | memoryview) else as_text(value)
 
 
+def _parsed(url: str) -> sa.URL:
+    try:
+        return sa.make_url(checked_url("--source-url", url))
+    except ValueError:  # whose text may quote a piece of the password
+        raise ConfigError("--source-url can't be read; check its port") from None
+
+
 class Query:
     def __init__(self, sql: str, incremental: str | None, mark: Any) -> None:
         # A colon in the user's SQL is never a parameter.
@@ -33,14 +42,16 @@ class Query:
         self.mark = mark
 
     async def stream(self, url: str, take: Take) -> None:
+        scheme, _, rest = url.partition("://")
         try:
-            if url.startswith(("postgresql://", "postgres://")):
+            if scheme in ("postgresql", "postgres", "postgresql+asyncpg"):
+                url = checked_url("--source-url", f"postgresql://{rest}")
                 # Through starfeed's own connection, which understands libpq's options.
                 settings = {"default_transaction_read_only": "on"}
                 engine = create_async_engine(
                     "postgresql+asyncpg://", async_creator=lambda: connect(url, settings)
                 )
-            elif sa.make_url(url).get_dialect().is_async:
+            elif _parsed(url).get_dialect().is_async:
                 engine = create_async_engine(url)
             else:
                 with sa.create_engine(url, poolclass=sa.NullPool).connect() as blocking:
@@ -79,9 +90,8 @@ class Query:
         count = 0
         for part in parts:
             if marked is not None:
-                marks = [self.mark, *(row[marked] for row in part)]
                 try:
-                    self.mark = max((mark for mark in marks if mark is not None), default=None)
+                    self.mark = reduce(advanced, (row[marked] for row in part), self.mark)
                 except TypeError:
                     raise ConfigError("the --incremental column has mixed types") from None
             for count, row in enumerate(part, count + 1):  # noqa: B020

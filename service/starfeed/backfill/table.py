@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from starfeed.backfill.marks import mark_column, stored_mark
+from starfeed.backfill.marks import advanced, mark_column, stored_mark
 from starfeed.backfill.scratch import Numbered, Scratch
 from starfeed.backfill.source import Entry
 from starfeed.errors import ConfigError, RejectionError, StarfeedError
@@ -92,19 +92,19 @@ class TableSource:
             except ValueError:
                 return None  # The row is read, so that it loads or is rejected on its merits.
 
-        mark, older = old_mark, 0
+        mark, older, readable = old_mark, 0, False
         try:
             for _, row in self._scratch.spooled():
                 if (found := value(row)) is not None:
                     older += old_mark is not None and found < old_mark
-                    mark = found if mark is None else max(mark, found)
+                    mark, readable = advanced(mark, found), True
         except TypeError:
             raise StarfeedError("the --incremental column mixes numbers and times") from None
-        if mark is None and self._scratch.rows:
+        if not readable and self._scratch.rows:
             raise ConfigError("--incremental needs a column of whole numbers or times")
         self.mark = stored_mark(mark)
         if older:
-            self.notes.append(f"Passed over {older:,} rows from before the high-water mark.")
+            self.notes.append(f"Rows from before the high-water mark, passed over: {older:,}.")
             self._is_new = lambda row: (found := value(row)) is None or found >= old_mark
 
     def entries(self, progress: Callable[[float], None]) -> Iterator[Entry]:

@@ -9,6 +9,8 @@ from typing import Any, cast
 import aio_pika
 import aiormq
 from aiormq.connection import TCPTransportFactory, TLSTransportFactory, TransportFactory
+from pamqp.commands import Connection
+from pamqp.frame import unmarshal
 from yarl import URL
 
 from starfeed.broker.frames import FrameSorter
@@ -18,6 +20,7 @@ SERVER = "RabbitMQ"
 ANSWER_SECONDS = 10
 # The client gives up after three missed beats and the broker after two, so well within 30 s.
 _HEARTBEAT_SECONDS = 5
+_NOT_ALLOWED = 530
 
 
 @asynccontextmanager
@@ -40,8 +43,6 @@ async def answered(seconds: float | None = ANSWER_SECONDS) -> AsyncIterator[None
     except (aiormq.AMQPError, OSError, RuntimeError) as error:
         is_closed = isinstance(error, RuntimeError)  # whose text is only an object's repr
         cause = "the channel closed" if is_closed else str(error) or "no answer"
-        if "NOT_ALLOWED" in cause and "vhost" in cause and "is down" not in cause:
-            raise ConfigError(f"{SERVER}: {cause}; check STARFEED_AMQP_URL") from None
         raise OutageError(SERVER, cause) from None
 
 
@@ -75,6 +76,19 @@ class Client(TransportFactory):
         self.transport = writer.transport  # type: ignore[assignment]
         return reader, writer
 
+    async def open(self) -> None:
+        try:
+            await self.connection.connect()
+        except aiormq.InvalidFrameError:
+            # aiormq doesn't say why the broker turned down the virtual host.
+            answer = unmarshal(self.frames.last_passed)[2]
+            if not isinstance(answer, Connection.Close):
+                raise
+            cause = answer.reply_text or ""
+            if answer.reply_code == _NOT_ALLOWED and "limit" not in cause:
+                raise ConfigError(f"{SERVER}: {cause}; check STARFEED_AMQP_URL") from None
+            raise OutageError(SERVER, cause) from None
+
     async def channel(self, confirms: bool = False) -> aiormq.Channel:
         """aio-pika's underlay channel, which has no message objects to pay for."""
         channel = await self.connection.channel(
@@ -97,7 +111,7 @@ async def connected(url: str) -> AsyncIterator[Client]:
     client.connection.kwargs["transport_factory"] = client
     try:
         async with answered():
-            await client.connection.connect()
+            await client.open()
         yield client
     finally:
         # A frozen broker never answers the farewell, so the socket is cut in any case.

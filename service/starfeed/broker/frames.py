@@ -54,6 +54,7 @@ class FrameSorter:
     def __init__(self, pass_on: Callable[[bytes], None]) -> None:
         self.on_deliveries: Callable[[list[Delivery]], None] | None = None
         self._pass_on = pass_on
+        self.last_passed = _HEARTBEAT
         self._rest = b""
         # The delivery in progress. A connection has one consumer, so they never interleave.
         self._method: Any = None
@@ -80,7 +81,8 @@ class FrameSorter:
                 method = _unmarshal_again(data[begin:at] + _NO_TAG + data[at + 8 : end])[2]
                 continue
             if method is None or kind not in (FRAME_HEADER, FRAME_BODY):
-                self._pass_on(data[begin:end])
+                self.last_passed = data[begin:end]
+                self._pass_on(self.last_passed)
                 continue
             if kind == FRAME_HEADER:
                 header = _unmarshal_again(data[begin:end])[2]

@@ -10,7 +10,7 @@ from starfeed.errors import RejectionError
 from starfeed.messages.build import Builder
 from starfeed.messages.walk import Faults, Raw, quoted
 from starfeed.model.paths import Path, named, parse_path
-from starfeed.model.records import IMPLIED, Record
+from starfeed.model.records import IMPLIED, Key, Record
 from starfeed.model.star import TIME, Dimension, Fact, Field, Star
 from starfeed.model.times import read_time, start_of
 from starfeed.model.values import read_value
@@ -122,11 +122,11 @@ class LoadBuilder(Builder):
         return RejectionError(kind, f"{self.table.name} {record.member[:80]}: {complaint}")
 
 
-def ending(table: str, member: str, key: tuple[object, ...], at: datetime) -> Record:
-    return Record(table, member, key, {}, at, deleted=True, arrival=IMPLIED)
+def implied(table: str, member: str, key: Key, at: datetime, deleted: bool = True) -> Record:
+    return Record(table, member, key, {}, at, deleted=deleted, arrival=IMPLIED)
 
 
 def with_ends(records: list[Record]) -> list[Record]:
     """The records, and a delete for each that has an end."""
     ended = [record for record in records if UNTIL in record.values]
-    return records + [ending(r.table, r.member, r.key, r.values.pop(UNTIL)) for r in ended]
+    return records + [implied(r.table, r.member, r.key, r.values.pop(UNTIL)) for r in ended]

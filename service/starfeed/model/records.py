@@ -16,7 +16,7 @@ Key = tuple[Any, ...]
 Values = dict[str, Any]
 
 # A record's `arrival` orders it among those of equal time. From first to last:
-IMPLIED = -2  # an end that a load infers, which yields to a record that starts then
+IMPLIED = -2  # an end or a return that a load infers, which yields to a record of that time
 LOADED = -1  # a row of a load, which is as if it had come before every message
 FIRST_STAMP = 2**48  # below this, the rank of a record's content; from here on, a stamp
 
@@ -63,14 +63,16 @@ class Record:
 
     def rank(self) -> int:
         """An order among ties that is the same whoever loads them, and whenever."""
+        if self.deleted:
+            return FIRST_STAMP - 1  # Of an order and its cancellation, the second came later.
         rows = [
             sorted(
                 (name, None if value is None else canonical(value)) for name, value in row.items()
             )
             for row in (self.values, *self.lines)
         ]
-        digest = blake2b(json.dumps([self.deleted, rows]).encode(), digest_size=8).digest()
-        return int.from_bytes(digest) % FIRST_STAMP
+        digest = blake2b(json.dumps(rows).encode(), digest_size=8).digest()
+        return int.from_bytes(digest) % (FIRST_STAMP - 1)
 
 
 def member_text(key: Key) -> str:

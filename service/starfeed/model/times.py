@@ -144,7 +144,7 @@ def storable(moment: datetime, zone: tzinfo) -> datetime:
         if _FIRST < instant < _LAST:
             return instant
     raise ValueError(
-        f"is at or past an end of the years 1 to 9999, in UTC or {zone}; "
+        "is at or past an end of the years 1 to 9999, in UTC or the model's zone; "
         "if it stands for no time, leave it empty"
     )
 

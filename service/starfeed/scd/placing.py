@@ -100,12 +100,11 @@ class _Timeline:
 
     def place(self, change: Record) -> datetime:
         time = change.time
-        if time is not None and change.arrival < 0:
-            return time
-        if time is None or self._newest is None or time > self._newest:
+        is_queued = change.arrival >= 0
+        if time is None or (is_queued and (self._newest is None or time > self._newest)):
             wanted = time or change.stamp
             return wanted if self._latest is None else max(wanted, self._latest + TICK)
-        # A late change is exact, but never lands before an older one that was placed later.
+        # A late or loaded change is exact, but never lands before an older one that was moved on.
         return max([time, *(at for own, at in self._displaced if own <= time)])
 
     def has(self, change: Record) -> bool:

@@ -48,7 +48,9 @@ def _supersedes(head: Head, record: Record, is_newer: bool) -> bool:
         )
     if record.arrival >= 0 and (record.batch_id, record.arrival) >= (head.batch_id, head.arrival):
         return True
-    # A load is exact, and so is a replay against one.
+    if record.arrival < 0 and head.is_newest:
+        return True
+    # Against an untimed revision a load is exact, and so is a replay against a load.
     if record.arrival < 0 or head.arrival < 0:
         return (record.time or record.stamp) > head.at
     # A replay from before the standing revision: own times decide, unless one without came since.

@@ -28,6 +28,7 @@ _SETTINGS = {
 }
 # libpq keeps these to itself, while asyncpg would send them to the server.
 _CLIENT_ONLY = ("connect_timeout", "keepalives", "tcp_user_timeout", "application_name")
+_UNSUPPORTED = ("channel_binding", "gssencmode")
 
 # By SQLSTATE, or its class.
 _OUTAGES = ("08", "53", "57", "58", "25006", "25P03", "25P04", "55P03")
@@ -41,7 +42,13 @@ class ConflictError(StarfeedError):
 
 async def connect(url: str, settings: dict[str, str] | None = None) -> Connection:
     base, _, query = url.partition("?")
-    options = [pair for pair in parse_qsl(query) if not pair[0].startswith(_CLIENT_ONLY)]
+    options = [
+        (name, value)
+        for name, value in parse_qsl(query)
+        if not name.startswith(_CLIENT_ONLY) and not (name in _UNSUPPORTED and value != "require")
+    ]
+    if required := [name for name, _ in options if name in _UNSUPPORTED]:
+        raise ConfigError(f"{required[0]}=require is not supported; use sslmode=verify-full")
     with translated():
         try:
             connection = await asyncpg.connect(

@@ -62,20 +62,22 @@ async def reserve_keys(batch: Transaction, dimension: Dimension, highest: int) -
 
 async def members_at(
     connection: Connection, star: Star, dimension: Dimension, moment: datetime, page: int
-) -> AsyncIterator[list[Key]]:
-    """The members that have a version at that moment."""
+) -> AsyncIterator[dict[Key, bool]]:
+    """The members that had begun by that moment, and whether each had a version then."""
     key = listed(dimension.key)
     marks = ", ".join(f"${n}" for n in range(3, 3 + len(dimension.key)))
+    order = ", ".join(f"{quote(name)} DESC" for name in (*dimension.key, "valid_from"))
     last: Key = ()
     while rows := await connection.fetch(
-        f"""SELECT {key} FROM {star_table(star, dimension.table)}
-            WHERE valid_from <= $1 AND coalesce(valid_to, 'infinity') > $1 AND NOT is_inferred
-                AND {f"({key}) > ({marks})" if last else f"{quote(dimension.key[0])} IS NOT NULL"}
-            ORDER BY {key} LIMIT $2""",
+        f"""SELECT DISTINCT ON ({key}) coalesce(valid_to, 'infinity') > $1, {key}
+            FROM {star_table(star, dimension.table)}
+            WHERE valid_from <= $1 AND NOT is_inferred
+                AND {f"({key}) < ({marks})" if last else f"{quote(dimension.key[0])} IS NOT NULL"}
+            ORDER BY {order} LIMIT $2""",
         *(moment, page, *last),
     ):
-        yield [tuple(row) for row in rows]
-        last = tuple(rows[-1])
+        yield {row[1:]: row[0] for row in rows}
+        last = rows[-1][1:]
 
 
 async def touched_rows(
