@@ -1,6 +1,7 @@
 """Real servers for the tests, started on first use, with a database and a vhost for each test."""
 
 import os
+import signal
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +11,9 @@ from starfeed.sandbox.fresh import fresh_database, fresh_vhost
 from starfeed.sandbox.servers import private_servers
 
 pytest_plugins = ["tests.harness"]
+
+# A shell starts a background job deaf to Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("starfeed", derandomize=True, deadline=None, database=None)
 settings.load_profile("starfeed")

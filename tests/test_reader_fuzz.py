@@ -8,7 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from starfeed.errors import RejectionError
+from starfeed.messages.mentions import Body
 from starfeed.messages.reader import Reader
+from starfeed.messages.rereading import Rereader
 from starfeed.model.load import builtin_text, parse_model
 from starfeed.settings import Settings
 from tests.harness import customer, hour, order
@@ -114,3 +116,15 @@ def test_values_are_found_among_many_attributes():
     body = f"<customer xmlns:x='urn:x' id='7' {others} x:city='A'/>"
     (record,) = READERS["customer"].read(body.encode(), hour(0)).records
     assert (record.key, record.values) == ((7,), {"city": "A"})
+
+
+def test_any_reject_can_be_searched_for_an_erased_member():
+    chance, rereader, blanked = random.Random(1), Rereader(BUILTIN, Settings()), 0
+    for _ in range(6000):
+        text = CASES["customer"][1].replace("<city>", chance.choice(["<city>", "&e;<city>"]))
+        body = mutated(mutated(text.encode(), chance), chance)
+        found = Body(rereader, "customer", {}, body)
+        if ("customer", "1") in found.mentions() and found.is_sound:
+            assert "Köln".encode() not in found.blanked({("customer", "1")}).partition(b"<upd")[0]
+            blanked += 1
+    assert blanked > 100

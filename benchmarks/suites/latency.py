@@ -4,7 +4,6 @@ Queues are first in, first out, so the counts in a tool's `committed` events say
 each message. Both ends are read from this machine's clock.
 """
 
-import signal
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -64,7 +63,7 @@ def _percentiles(bench: Bench, messages: Messages, star: Star, tool: Tool) -> di
             commits = wait_for(
                 "committed", lambda found: sum(c["messages"] for c in found) >= len(messages)
             )
-            process.send_signal(signal.SIGINT)
+            process.terminate()
             process.wait()
         trial.check(star)
     committed = defaultdict(list)

@@ -108,6 +108,7 @@ class Load:
 
         async def work(batch: Transaction, _: Apply[Entry]) -> None:
             if highest is not None:
+                await batch.lock_tables()
                 await loads.reserve_keys(batch, dimension, highest)
 
         await run_batch(self.connection, self.star, "load", [dimension], work)

@@ -1,6 +1,8 @@
 """A query's rows as text cells, streamed from any SQLAlchemy source."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date, datetime
+from decimal import Decimal
 from functools import reduce
 from typing import Any
 
@@ -17,6 +19,13 @@ from starfeed.warehouse.connection import connect
 Take = Callable[[list[str], Iterable[Numbered]], None]
 
 _FETCHED = 2000
+_SPELLINGS: dict[type, Callable[[Any], str]] = {
+    str: str.strip,
+    int: str,
+    Decimal: str,
+    date: date.isoformat,
+    datetime: datetime.isoformat,
+}
 
 
 def _cell(value: Any) -> str:
@@ -32,6 +41,12 @@ def _parsed(url: str) -> sa.URL:
         return sa.make_url(checked_url("--source-url", url))
     except ValueError:  # whose text may quote a piece of the password
         raise ConfigError("--source-url can't be read; check its port") from None
+
+
+def _cells(column: Sequence[Any]) -> Iterable[str]:
+    """A column nearly always has one type, which is much quicker to spell than any."""
+    kinds = set(map(type, column))
+    return map(_SPELLINGS.get(kinds.pop(), _cell) if len(kinds) == 1 else _cell, column)
 
 
 class Query:
@@ -94,5 +109,6 @@ class Query:
                     self.mark = reduce(advanced, (row[marked] for row in part), self.mark)
                 except TypeError:
                     raise ConfigError("the --incremental column has mixed types") from None
-            for count, row in enumerate(part, count + 1):  # noqa: B020
-                yield count, list(map(_cell, row))
+            rows = zip(*map(_cells, zip(*part, strict=True)), strict=True)
+            yield from enumerate(map(list, rows), count + 1)
+            count += len(part)

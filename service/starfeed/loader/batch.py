@@ -38,10 +38,6 @@ async def run_batch(
     `work` gets a function that applies units and returns those that were refused.
     """
     locks = lock_schema(star, exclusive=False) + lock_books(star, tables, source)
-    later_locks = lock_tables(star, tables)
-    # Facts' heads can be written while another batch has the tables. Changes can't.
-    if any(isinstance(table, Dimension) for table in tables):
-        locks, later_locks = locks + later_locks, ""
     # Savepoints cost round trips, so they are used only once something has been refused.
     careful = False
 
@@ -55,7 +51,7 @@ async def run_batch(
         try:
             with translated():
                 async with transaction(connection, star, source, locks) as batch:
-                    batch.later_locks = later_locks
+                    batch.table_locks = lock_tables(star, tables)
                     await work(batch, apply)
         except ConflictError:
             metrics.DEADLOCKS.inc()

@@ -23,7 +23,6 @@ async def apply_revisions(batch: Transaction, fact: Fact, records: Sequence[Reco
             counts["late"] += 1
     counts["unchanged"] += len(records) - len(standing)
     await write_heads(batch, fact, stored, heads)
-    if batch.later_locks:
-        await batch.connection.execute(batch.later_locks)
+    await batch.lock_tables()
     await insert_rows(batch, fact, [r for key, r in standing.items() if key not in stored])
     await replace_rows(batch, fact, [r for key, r in standing.items() if key in stored])

@@ -96,6 +96,23 @@ class Parser:
             _refuse_long_names(root)
         return root
 
+    def salvage(self, body: bytes) -> Element | None:
+        """What can be made of a body that `parse` rejects: enough to look for keys, not to load."""
+        has_dtd = b"<!DOCTYPE" in body[: self._max_bytes].replace(b"\0", b"")
+        options: dict[str, Any] = PARSER_OPTIONS | {"huge_tree": False, "recover": True}
+        parser = etree.XMLParser(encoding=self.encoding, **options)
+        try:
+            start = body[: _MAX_PROLOG if has_dtd else self._max_bytes]
+            root: Element | None = etree.fromstring(start, parser)
+            if root is not None:
+                etree.strip_elements(root, etree.Entity, with_tail=False)
+                # Recovery may keep bytes that no later read could decode.
+                etree.tostring(root, encoding="unicode")
+                _refuse_long_names(root)
+        except (etree.LxmlError, UnicodeDecodeError, RejectionError):
+            return None
+        return root
+
     def _feed(self, body: bytes) -> Element | None:
         """A fifth quicker than `fromstring`, which knows more encodings and explains better."""
         try:

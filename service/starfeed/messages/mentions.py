@@ -6,7 +6,7 @@ from typing import Any
 from lxml import etree
 
 from starfeed.errors import RejectionError
-from starfeed.messages.document import PARSER_OPTIONS, Element
+from starfeed.messages.document import Element
 from starfeed.messages.reader import Reader, TableReader
 from starfeed.messages.rereading import Rereader, is_rows
 from starfeed.messages.rows import Row, RowReader, as_csv, from_csv
@@ -40,7 +40,7 @@ class Body:
             self.is_sound = True
         except RejectionError:
             if isinstance(self._reader, Reader):
-                self._root = _salvage(body)
+                self._root = self._reader.parser.salvage(body)
 
     def mentions(self) -> Iterator[Mention]:
         for name, member, _ in self._records():
@@ -118,12 +118,3 @@ def _blank(reader: Reader, root: Element, dimension: str, records: list[Element]
             element.text = None
         for name in [name for name in element.keys() if loose(name) not in attributes]:  # noqa: SIM118
             del element.attrib[name]
-
-
-def _salvage(body: bytes) -> Element | None:
-    options: dict[str, Any] = PARSER_OPTIONS | {"huge_tree": False}
-    try:
-        root: Element | None = etree.fromstring(body, etree.XMLParser(recover=True, **options))
-    except etree.XMLSyntaxError:
-        return None
-    return root

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Sequence
 from functools import cache
 from operator import attrgetter
+from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_core import SchemaValidator, core_schema, to_json
@@ -33,6 +34,19 @@ def _decoder(dimension: Dimension) -> SchemaValidator:
         for field in dimension.attributes
     }
     return SchemaValidator(core_schema.typed_dict_schema(fields))
+
+
+async def read_last(batch: Transaction, dimension: Dimension, members: Sequence[str]) -> list[Any]:
+    """For each member, the place of its last change if it has one, and whether it is erased."""
+    return await batch.connection.fetch(
+        f"""SELECT (SELECT at FROM {etl_table(batch.star, "change")}
+                    WHERE dimension = $1 AND member = given.member ORDER BY at DESC LIMIT 1),
+                   given.member IN (SELECT member FROM {etl_table(batch.star, "erased")}
+                                    WHERE dimension = $1 AND member = ANY($2::text[]))
+            FROM unnest($2::text[]) WITH ORDINALITY AS given(member, number) ORDER BY number""",
+        dimension.name,
+        members,
+    )
 
 
 async def read_logs(

@@ -16,9 +16,9 @@ def lock_schema(star: Star, exclusive: bool) -> str:
 
 
 def lock_books(star: Star, written: Iterable[Dimension | Fact], source: str) -> str:
-    """The source's deliveries and the facts' heads. These always come before `lock_tables`."""
-    heads = [f"heads {table.table}" for table in written if isinstance(table, Fact)]
-    return "".join(_lock(star, name, True) for name in (f"source {source}", *sorted(heads)))
+    """The source's deliveries and the tables' logs and heads. Always before `lock_tables`."""
+    books = [f"books {table.table}" for table in written]
+    return "".join(_lock(star, name, True) for name in (f"source {source}", *sorted(books)))
 
 
 def lock_tables(star: Star, written: Iterable[Dimension | Fact]) -> str:

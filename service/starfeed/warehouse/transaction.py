@@ -33,13 +33,18 @@ class Transaction:
     batch_id: int
     # Stands in for the sequences in a dry run, which must not use up keys.
     trial_keys: Iterator[int] | None = None
-    later_locks: str = ""  # to be taken before the star's tables are touched
+    table_locks: str = ""
     counts: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     messages: int = 0
     repeats: int = 0
     rejects: int = 0
     skipped: int = 0
     load_id: int | None = None
+
+    async def lock_tables(self) -> None:
+        """As late as can be: until then, another batch may be writing the star."""
+        if self.table_locks:
+            await self.connection.execute(self.table_locks)
 
     async def copy(
         self, schema: str, table: str, names: Sequence[str], rows: Sequence[Sequence[Any]]
@@ -88,7 +93,7 @@ async def transaction(
     async with connection.transaction(isolation="read_committed"):
         await connection.execute(INDEXED_PLANS + _DURABLE + in_zone(star) + locks)
         # Read after the locks, in a statement of its own: one that waited sees an old snapshot.
-        # The id comes after them too, so a table's batch ids rise in the order of commit.
+        # The id comes after them too, so the ids in a table's books rise with the commits.
         stored_hash, batch_id, started_at = await connection.fetchval(
             f"""SELECT ((SELECT hash FROM {etl_table(star, "model")}),
                         nextval(pg_get_serial_sequence($1, 'batch_id')), clock_timestamp())""",

@@ -42,22 +42,13 @@ async def check_in(connection: Connection, star: Star, idle: bool = False) -> No
 async def holder_idle_at(connection: Connection, star: Star, queue: str) -> datetime | None:
     """When the worker that has the turn last said that it had nothing to commit."""
     moment: datetime | None = await connection.fetchval(
-        f"""SELECT query_start FROM pg_stat_activity
-            WHERE pid IN ({_HOLDERS}) AND starts_with(query, $2)""",
+        """SELECT query_start FROM pg_stat_activity JOIN pg_locks USING (pid)
+           WHERE locktype = 'advisory' AND granted AND (classid::bigint << 32 | objid::bigint) = $1
+               AND datname = current_database() AND starts_with(query, $2)""",
         _turn(star, queue),
         _IDLE,
     )
     return moment
-
-
-async def has_worker(connection: Connection, star: Star, queue: str) -> bool:
-    return await connection.fetchrow(_HOLDERS, _turn(star, queue)) is not None
-
-
-_HOLDERS = """
-    SELECT pid FROM pg_locks
-    WHERE locktype = 'advisory' AND granted AND (classid::bigint << 32 | objid::bigint) = $1
-        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
 
 
 def _turn(star: Star, queue: str) -> int:

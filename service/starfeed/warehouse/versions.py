@@ -1,17 +1,14 @@
 """Reads a dimension's rows."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Any
 
 from starfeed.model.records import Key
 from starfeed.model.star import UNKNOWN_KEY, Dimension, Star
 from starfeed.scd.fold import Version
 from starfeed.warehouse.connection import Connection
-from starfeed.warehouse.sql import columns, etl_table, listed, quote, same, star_table, unnest
-
-# When a member's last change is, its open or inferred version, and whether it is erased.
-Latest = tuple[datetime | None, Version | None, bool]
+from starfeed.warehouse.sql import columns, listed, quote, same, star_table, unnest
+from starfeed.warehouse.transaction import Transaction
 
 
 def _selected(dimension: Dimension) -> str:
@@ -19,8 +16,8 @@ def _selected(dimension: Dimension) -> str:
     return listed(names, "version")
 
 
-def _version(names: Sequence[str], row: Any, first: int) -> Version:
-    key, valid_from, valid_to, inferred, *values = row[first:]
+def _version(names: Sequence[str], row: Any) -> Version:
+    key, valid_from, valid_to, inferred, *values = row[1:]
     return Version(key, valid_from, valid_to, dict(zip(names, values, strict=True)), inferred)
 
 
@@ -37,28 +34,22 @@ def unreferenced(star: Star, dimension: Dimension) -> str:
     )
 
 
-def latest_sql(star: Star, dimension: Dimension) -> str:
-    return f"""
-        SELECT (SELECT at FROM {etl_table(star, "change")}
-                WHERE dimension = $1 AND member = given.xmin ORDER BY at DESC LIMIT 1),
-               given.xmin IN (SELECT member FROM {etl_table(star, "erased")}
-                              WHERE dimension = $1 AND member = ANY($2::text[])),
-               {_selected(dimension)}
-        FROM {unnest({"xmin": "text"} | dimension.key_types, 2, numbered=True)}
-        LEFT JOIN {star_table(star, dimension.table)} AS version
-            ON {same(dimension.key, "version", "given")} AND version.is_current
-        ORDER BY given.ctid"""
-
-
-async def read_latest(
-    connection: Connection, star: Star, dimension: Dimension, members: dict[str, Key]
-) -> list[Latest]:
-    """All that an in-order change needs, at a cost that doesn't grow with the member's history."""
-    rows = await connection.fetch(
-        latest_sql(star, dimension), dimension.name, list(members), *columns(members.values())
+async def read_current(
+    batch: Transaction, dimension: Dimension, keys: Sequence[Key]
+) -> list[Version | None]:
+    """Each member's open or inferred version, at a cost that doesn't grow with its history."""
+    rows = await batch.fetch(
+        f"""SELECT given.ctid, {_selected(dimension)}
+            FROM {unnest(dimension.key_types, numbered=True)}
+            JOIN {star_table(batch.star, dimension.table)} AS version
+                ON {same(dimension.key, "version", "given")} AND version.is_current""",
+        keys,
     )
     names = list(dimension.shown)
-    return [(row[0], None if row[2] is None else _version(names, row, 2), row[1]) for row in rows]
+    versions: list[Version | None] = [None] * len(keys)
+    for row in rows:
+        versions[row[0] - 1] = _version(names, row)
+    return versions
 
 
 async def read_versions(
@@ -75,7 +66,7 @@ async def read_versions(
     names = list(dimension.shown)
     versions: list[list[Version]] = [[] for _ in keys]
     for row in rows:
-        versions[row[0] - 1].append(_version(names, row, 1))
+        versions[row[0] - 1].append(_version(names, row))
     return versions
 
 
