@@ -10,7 +10,7 @@ from typing import Any
 from starfeed.backfill.roll import Roll
 from starfeed.backfill.scratch import Scratch
 from starfeed.backfill.source import Entry, Source
-from starfeed.broker.delivery import digest
+from starfeed.broker.delivery import BATCH_BYTES, digest
 from starfeed.errors import RejectionError, StarfeedError
 from starfeed.loader.batch import Apply, run_batch
 from starfeed.loader.scrub import scrub
@@ -24,7 +24,6 @@ from starfeed.warehouse.connection import Connection
 from starfeed.warehouse.rejects import Reject, add_rejects, known_fingerprints
 from starfeed.warehouse.transaction import Transaction
 
-_BATCH_BYTES = 4 * 2**20
 _SHOWN = 10
 # Entries read between turns of the event loop, which sends the batch in flight its next statement.
 _SLICE = 16
@@ -131,7 +130,7 @@ class Load:
         for number, entry in enumerate(entries, 1):
             batch.append(entry)
             size += entry.size
-            if number >= limit or size >= _BATCH_BYTES:
+            if number >= limit or size >= BATCH_BYTES:
                 break
             if not number % _SLICE:
                 await asyncio.sleep(0)

@@ -8,7 +8,13 @@ from typing import BinaryIO
 from lxml import etree
 
 from starfeed.errors import RejectionError, StarfeedError
-from starfeed.messages.document import PARSER_OPTIONS, Element, local_name, refuse_entities
+from starfeed.messages.document import (
+    PARSER_OPTIONS,
+    Element,
+    depth_test,
+    local_name,
+    refuse_entities,
+)
 from starfeed.messages.walk import matches
 from starfeed.model.paths import Path, loose
 from starfeed.settings import Settings
@@ -47,7 +53,7 @@ class XmlStream:
         self._plain = {
             p.steps[0].name for p in records if len(p.steps) == 1 and not p.steps[0].test
         }
-        self._too_deep = etree.XPath(f"boolean({'/*' * (settings.max_depth + 1)})")
+        self._too_deep = depth_test(settings)
         self._opened_at: dict[Element, int] = {}
         self._given_from: set[Element] = set()  # open containers whose records have gone out
         self._kept: set[Element] = set()

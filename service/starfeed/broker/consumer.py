@@ -7,11 +7,10 @@ from contextlib import suppress
 import aiormq
 
 from starfeed.broker.client import SERVER, Client, answered
-from starfeed.broker.delivery import Delivery
+from starfeed.broker.delivery import BATCH_BYTES, Delivery
 from starfeed.broker.queues import Depth, depth
 from starfeed.errors import OutageError, StarfeedError
 
-BATCH_BYTES = 4 * 2**20
 _INBOX_BYTES = 2 * BATCH_BYTES
 # A quorum queue keeps the order of returned messages only if the next consumer takes them all
 # at once. So no setting changes the window, which also caps a batch, and bytes are bounded at

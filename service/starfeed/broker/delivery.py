@@ -7,6 +7,7 @@ from typing import Any
 from pamqp.commands import Basic
 
 FINGERPRINT_BYTES = 8
+BATCH_BYTES = 4 * 2**20  # of bodies, at which a batch ends
 
 
 def digest(data: bytes) -> bytes:

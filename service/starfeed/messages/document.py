@@ -40,6 +40,11 @@ def local_name(element: Element) -> str:
     return str(element.tag).rpartition("}")[2]
 
 
+def depth_test(settings: Settings) -> etree.XPath:
+    """True of a document that nests too deeply."""
+    return etree.XPath(f"boolean({'/*' * (settings.max_depth + 1)})")
+
+
 def refuse_entities(root: Element, warnings: Any) -> None:
     dtd = root.getroottree().docinfo.internalDTD
     if dtd is not None and (dtd.entities() or warnings):
@@ -64,7 +69,7 @@ class Parser:
         self.encoding = encoding
         self._max_bytes = settings.max_message_bytes
         self._max_depth = settings.max_depth
-        self._too_deep = etree.XPath(f"boolean({'/*' * (settings.max_depth + 1)})")
+        self._too_deep = depth_test(settings)
 
     def parse(self, body: bytes) -> Element:
         if len(body) > self._max_bytes:

@@ -5,7 +5,7 @@ from starfeed.model.star import UNKNOWN_KEY, Dimension, Fact, Reference, Star
 from starfeed.scd.fold import rules_of
 from starfeed.warehouse.calendar import add_years, date_key_sql
 from starfeed.warehouse.links import add_unknown_member, infer
-from starfeed.warehouse.sql import assigned, listed, quote, star_table, unnest
+from starfeed.warehouse.sql import affected, assigned, listed, quote, star_table, unnest
 from starfeed.warehouse.transaction import Transaction
 from starfeed.warehouse.versions import is_unknown, unreferenced, version_as_of
 
@@ -72,7 +72,7 @@ async def relink(batch: Transaction, table: Dimension | Fact) -> None:
                 WHERE {quote(column)} IS DISTINCT FROM {expected}""",
             batch.batch_id,
         )
-        batch.counts[table.table]["repointed"] += int(status.rpartition(" ")[2])
+        batch.counts[table.table]["repointed"] += affected(status)
 
 
 async def drop_unknown_member(batch: Transaction, dimension: Dimension) -> None:
@@ -81,7 +81,7 @@ async def drop_unknown_member(batch: Transaction, dimension: Dimension) -> None:
         f"""DELETE FROM {star_table(batch.star, dimension.table)} AS version
             WHERE {is_unknown(dimension)} {unreferenced(batch.star, dimension)}"""
     )
-    batch.counts[dimension.table]["deleted"] += int(status.rpartition(" ")[2])
+    batch.counts[dimension.table]["deleted"] += affected(status)
 
 
 async def reset_placeholders(batch: Transaction, dimension: Dimension) -> None:

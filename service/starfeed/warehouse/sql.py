@@ -48,6 +48,11 @@ def unnest(types: Mapping[str, str], first: int = 1, numbered: bool = False) -> 
     return f"unnest({arrays}) AS given({listed(types)})"
 
 
+def affected(status: str) -> int:
+    """The count of rows in a statement's status, such as `UPDATE 3`."""
+    return int(status.rpartition(" ")[2])
+
+
 def picked(rows: Iterable[Mapping[str, Any]], names: Sequence[str]) -> list[tuple[Any, ...]]:
     values = map(itemgetter(*names), rows)
     return list(values if len(names) > 1 else zip(values))

@@ -10,7 +10,7 @@ from starfeed.errors import ConfigError
 from starfeed.model.records import ACTIONS
 from starfeed.model.star import Star
 from starfeed.warehouse.connection import Connection
-from starfeed.warehouse.sql import columns, etl_table, listed, literal, unnest
+from starfeed.warehouse.sql import affected, columns, etl_table, listed, literal, unnest
 
 # A batch touches few rows of big tables, and statistics lag behind a table that grows fast:
 # left alone, the planner scans whole tables until the next ANALYZE.
@@ -63,7 +63,7 @@ class Transaction:
         if not rows:
             return 0
         status = await self.connection.execute(sql, self.batch_id, *columns(rows))
-        return int(status.rpartition(" ")[2])
+        return affected(status)
 
     async def check_deferred(self) -> None:
         """Raises now what a deferred constraint would raise at the commit."""

@@ -9,8 +9,8 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from itertools import takewhile
 from tempfile import SpooledTemporaryFile
 
-from starfeed.broker.consumer import BATCH_BYTES, WINDOW, Consumer
-from starfeed.broker.delivery import FINGERPRINT_BYTES, Delivery
+from starfeed.broker.consumer import WINDOW, Consumer
+from starfeed.broker.delivery import BATCH_BYTES, FINGERPRINT_BYTES, Delivery
 
 
 def overlap(tail: bytes, received: bytes) -> int:
