@@ -2,17 +2,11 @@
 
 import pika
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from starfeed.broker.delivery import FINGERPRINT_BYTES
 from starfeed.warehouse.deliveries import TAIL_BYTES, prune, read_position, read_tail
-from starfeed.worker.redelivery import overlap
 from tests.harness import customer, eventually, product
 from tests.moves import ONLY_CUSTOMERS, assert_history, cities, consuming, declare, move, quorum
-
-# These also match each other at offsets that are not whole fingerprints.
-FINGERPRINTS = st.lists(st.sampled_from([b"aaaaaaaa", b"aaaabbbb", b"bbbbaaaa"]), max_size=8)
 
 ODD_PROPERTIES = [
     {"timestamp": 1_700_000_000_000_000},  # microseconds
@@ -24,12 +18,6 @@ ODD_PROPERTIES = [
     {"headers": {b"\xff": 1}},
     {"headers": {"a\0": "\0", "bytes": b"\xff", "nested": {b"\xfe": [1]}}},
 ]
-
-
-@given(FINGERPRINTS, FINGERPRINTS)
-def test_the_overlap_is_the_longest_start_that_ends_the_tail(tail, received):
-    longest = max(n for n in range(len(tail) + 1) if tail[len(tail) - n :] == received[:n])
-    assert overlap(b"".join(tail), b"".join(received)) == longest
 
 
 async def test_a_publishers_retry_changes_nothing(starfeed, warehouse):
@@ -92,6 +80,43 @@ async def test_a_history_that_repeats_itself_across_a_restart_is_kept(starfeed, 
         move(starfeed, "AB")
         starfeed("run", "--drain", *ONLY_CUSTOMERS)
     await assert_history(warehouse.url, "ABAB")
+
+
+@pytest.mark.parametrize(
+    ("kind", "end"), [("quorum", "terminate"), ("quorum", "kill"), ("classic", "kill")]
+)
+async def test_a_snapshot_that_repeats_an_older_one_survives_a_restart(
+    starfeed, warehouse, kind, end
+):
+    def price_list(price):
+        return [product(f"P{number}", listprice=price) for number in range(7000)]
+
+    declare(starfeed, {"x-queue-type": kind}, "product")
+    await warehouse.load(*price_list(10))
+    await warehouse.load(*price_list(8))
+    starfeed.publish(*price_list(10))
+    worker = starfeed.start("--queue", "product", "--batch-size", 20)
+    await eventually(lambda: len(worker.events("committed")) > 5)
+    getattr(worker.process, end)()
+    worker.process.wait(30)
+    starfeed("run", "--drain", "--queue", "product")
+    assert await warehouse.rows(
+        """SELECT prices, count(*) FROM (
+               SELECT array_agg(list_price ORDER BY valid_from) AS prices
+               FROM dw.dim_product GROUP BY product_code) AS members GROUP BY 1"""
+    ) == [([10, 8, 10], 7000)]
+
+
+@pytest.mark.parametrize("kind", ["classic", "quorum"])
+async def test_after_a_clean_stop_nothing_passes_for_a_redelivery(starfeed, warehouse, kind):
+    declare(starfeed, {"x-queue-type": kind})
+    move(starfeed, "AB" * 500 + "C")
+    worker = starfeed.start(*ONLY_CUSTOMERS, "--batch-size", 2)
+    await eventually(lambda: len(worker.events("committed")) > 5)
+    worker.process.terminate()
+    assert worker.process.wait(30) == 0
+    starfeed("run", "--drain", *ONLY_CUSTOMERS)
+    await assert_history(warehouse.url, "AB" * 500 + "C")
 
 
 async def test_a_broker_that_forgot_more_than_a_window_of_acknowledgements(starfeed, warehouse):

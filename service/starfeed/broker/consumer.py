@@ -37,7 +37,9 @@ class Consumer:
         assert client.transport is not None
         self._transport = client.transport
         self._channel = channel
-        client.frames.on_deliveries = self._receive
+        self._frames = client.frames
+        self._frames.on_deliveries = self._receive
+        self._tag = ""
         self._queue = queue
         self._batch_size = batch_size
         self._inbox: list[Delivery] = []
@@ -54,8 +56,27 @@ class Consumer:
         channel.on_consumer_cancel_callbacks.add(lambda _: self._lose("the queue was deleted"))
         async with answered():
             await channel.basic_qos(prefetch_count=WINDOW)
-            # Deliveries come through the frame sorter, never through this callback.
-            await channel.basic_consume(self._queue, lambda _: asyncio.sleep(0))
+            await self._subscribe()
+
+    async def _subscribe(self) -> None:
+        # Deliveries come through the frame sorter, never through this callback.
+        answer = await self._channel.basic_consume(self._queue, lambda _: asyncio.sleep(0))
+        self._tag = answer.consumer_tag or ""
+
+    async def widen(self) -> None:
+        """Asks for another window, and keeps the messages in hand. Not for a quorum queue."""
+        async with answered():
+            await self._channel.basic_cancel(self._tag)
+            await self._subscribe()
+
+    async def stop(self) -> None:
+        """Returns once the queue has taken every acknowledgement. Drops what is in the inbox."""
+        self._frames.on_deliveries = lambda _: None
+        if self._paused:
+            self._transport.resume_reading()
+        async with answered():
+            # The queue itself answers a cancel, after all that was sent to it before.
+            await self._channel.basic_cancel(self._tag)
 
     def _lose(self, cause: str) -> None:
         self.lost = self.lost or cause

@@ -48,6 +48,15 @@ async def write_tail(batch: Transaction, queue: str, stamp: int, fingerprints: b
     )
 
 
+async def clear_tail(connection: Connection, star: Star, queue: str) -> None:
+    """The broker has confirmed every acknowledgement, so no commit is in doubt."""
+    await connection.execute(
+        f"""UPDATE {etl_table(star, "delivery")} SET fingerprints = ''
+            WHERE queue = $1 AND fingerprints <> ''""",
+        queue,
+    )
+
+
 async def read_bodies(batch: Transaction, ids: Sequence[bytes]) -> dict[bytes, bytes | None]:
     """The digest of the last body under each known id; None if that is too long ago to count."""
     rows = await batch.connection.fetch(
@@ -77,9 +86,10 @@ async def prune(connection: Connection, star: Star, queue: str) -> bool:
     await connection.execute(
         f"""DELETE FROM {deliveries} WHERE queue = $1 AND batch_id < (
                 SELECT batch_id FROM (
-                    SELECT batch_id, sum(length(fingerprints)) OVER (ORDER BY batch_id DESC) AS kept
+                    SELECT batch_id, length(fingerprints) AS size,
+                           sum(length(fingerprints)) OVER (ORDER BY batch_id DESC) AS kept
                     FROM {deliveries} WHERE queue = $1) AS tail
-                WHERE kept >= $2 ORDER BY batch_id DESC LIMIT 1)""",
+                WHERE kept >= $2 OR size = 0 ORDER BY batch_id DESC LIMIT 1)""",
         queue,
         TAIL_BYTES,
     )

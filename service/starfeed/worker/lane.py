@@ -22,8 +22,8 @@ from starfeed.warehouse import turns
 from starfeed.warehouse.connection import Connection
 from starfeed.warehouse.stored import read_stored, require_current
 from starfeed.warehouse.transaction import Transaction
+from starfeed.worker.catch_up import catch_up
 from starfeed.worker.chores import Chores
-from starfeed.worker.redelivery import catch_up
 from starfeed.worker.report import report_commit
 from starfeed.worker.session import Session
 from starfeed.worker.turn import Turn
@@ -48,6 +48,10 @@ class Shared:
 
 class _DoneError(Exception):
     """The lane was told to stop, or has drained its queue."""
+
+
+class _StopError(_DoneError):
+    """It was told to stop between batches, with all that it committed acknowledged."""
 
 
 class Lane:
@@ -116,18 +120,25 @@ class Lane:
         await consumer.start()
         self._shared.health.report(queue, None)
         metrics.ACTIVE.labels(queue).set(1)
-        while True:
-            if not (deliveries := await self._take(idle=True)):
-                if self._shared.drain and await consumer.is_quiet():
-                    raise _DoneError
-                continue
-            if tail and deliveries[0].redelivered:
+        while tail:
+            if deliveries := await self._take(idle=True):
                 async with aclosing(catch_up(consumer, tail, deliveries, self._take)) as batches:
                     async for batch, committed in batches:
                         await self._load(consumer, batch, committed)
-            else:
-                await self._load(consumer, deliveries)
-            tail = b""
+                break
+            if await consumer.is_quiet():
+                break
+        with suppress(_StopError):
+            while True:
+                if deliveries := await self._take(idle=True):
+                    await self._load(consumer, deliveries)
+                elif self._shared.drain and await consumer.is_quiet():
+                    break
+        # Without the broker's word, the next worker takes this stop for a crash, which is safe.
+        with suppress(OutageError):
+            await consumer.stop()
+            await self._turn.clear_tail()
+        raise _DoneError
 
     async def _stand_by(self, consumer: Consumer) -> None:
         announced = False
@@ -150,7 +161,7 @@ class Lane:
             self.returns = max(self.returns, deliveries[0].returns())
         # A stop returns messages too, so those that are near the limit get committed first.
         if self._shared.stopping.is_set() and self.returns < RETURNS_AT_RISK:
-            raise _DoneError
+            raise _StopError
         try:
             await self._chores.do_due(consumer)
             if not deliveries:

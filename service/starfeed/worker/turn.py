@@ -6,7 +6,7 @@ from starfeed.broker.consumer import Consumer
 from starfeed.model.star import Star
 from starfeed.warehouse import turns
 from starfeed.warehouse.connection import Connection
-from starfeed.warehouse.deliveries import Position, read_position, read_tail
+from starfeed.warehouse.deliveries import Position, clear_tail, read_position, read_tail
 from starfeed.worker.session import Session
 
 
@@ -43,3 +43,6 @@ class Turn:
 
     async def tail(self) -> bytes:
         return await self._run(lambda c: read_tail(c, self._star, self._queue))
+
+    async def clear_tail(self) -> None:
+        await self._run(lambda c: clear_tail(c, self._star, self._queue))
