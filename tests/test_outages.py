@@ -2,14 +2,16 @@
 
 import asyncio
 import re
+import signal
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 from starfeed.warehouse.connection import connected
-from tests.harness import customer, eventually, product
+from tests.harness import Warehouse, customer, eventually, product
 from tests.moves import ONLY_CUSTOMERS, assert_history, cities, consuming, declare, move, quorum
+from tests.relay import COMMIT, Relay
 
 NAMES = {"postgres": "PostgreSQL", "rabbitmq": "RabbitMQ"}
 MEGABYTE = f"<!--{'x' * 10**6}-->"
@@ -81,6 +83,31 @@ async def test_a_frozen_server_is_noticed_within_thirty_seconds(starfeed, databa
     move(starfeed, cities(1, 600))
     await assert_history(database_url, cities(601))
     await eventually(lambda: all(worker.is_ready() for worker in starfeed.workers))
+
+
+async def test_a_batch_id_that_a_crashed_server_issues_again_proves_no_commit(
+    starfeed, servers, warehouse
+):
+    with Relay(warehouse.url) as relay:
+        worker = await consuming(starfeed, "--database-url", relay.url)
+        relay.go_silent(before=COMMIT)
+        move(starfeed, "ABC")
+        await eventually(relay.is_silent)
+        worker.process.send_signal(signal.SIGSTOP)
+        sequence = "pg_get_serial_sequence('etl.batch', 'batch_id')"
+        lost = await warehouse.value(f"SELECT pg_sequence_last_value({sequence})")
+        servers.postgres.kill()
+        servers.postgres.start()
+        async with connected(warehouse.url) as connection:
+            # As recovery leaves it, unless something else happened to flush the log in time.
+            await connection.execute(f"SELECT setval({sequence}, $1, false)", lost)
+            other = Warehouse(warehouse.url, connection)
+            other.star = warehouse.star
+            assert (await other.load(product())).batch_id == lost
+        relay.cut()
+        worker.process.send_signal(signal.SIGCONT)
+        move(starfeed, "D")
+        await assert_history(warehouse.url, "ABCD")
 
 
 async def test_a_deleted_queue_is_declared_again(starfeed, warehouse):

@@ -96,7 +96,7 @@ class QueueLoader:
         """Safe to call again after an outage, even one that swallowed the answer to the commit."""
 
         async def work(batch: Transaction, apply: Apply[Message]) -> None:
-            if pending.batch and await was_committed(batch, pending.batch.batch_id):
+            if pending.batch and await was_committed(connection, self.star, pending.batch.commit):
                 raise _CommittedError
             await self._load(batch, apply, pending)
             pending.batch = batch

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 from starfeed.errors import ConfigError
 from starfeed.model.records import ACTIONS
@@ -26,11 +27,21 @@ _DURABLE = """
 """
 
 
+class Commit(NamedTuple):
+    """Names one attempt at a batch. The id alone doesn't: a server that crashes may issue the id
+    of an unfinished batch again, but only at a later time.
+    """
+
+    batch_id: int
+    started_at: datetime
+
+
 @dataclass
 class Transaction:
     connection: Connection
     star: Star
     batch_id: int
+    started_at: datetime
     # Stands in for the sequences in a dry run, which must not use up keys.
     trial_keys: Iterator[int] | None = None
     table_locks: str = ""
@@ -40,6 +51,10 @@ class Transaction:
     rejects: int = 0
     skipped: int = 0
     load_id: int | None = None
+
+    @property
+    def commit(self) -> Commit:
+        return Commit(self.batch_id, self.started_at)
 
     async def lock_tables(self) -> None:
         """As late as can be: until then, another batch may be writing the star."""
@@ -100,12 +115,12 @@ async def transaction(
             etl_table(star, "batch"),
         )
         require_model(star, stored_hash)
-        batch = Transaction(connection, star, batch_id)
+        batch = Transaction(connection, star, batch_id, started_at)
         yield batch
-        await _audit(batch, source, started_at)
+        await _audit(batch, source)
 
 
-async def _audit(batch: Transaction, source: str, started_at: object) -> None:
+async def _audit(batch: Transaction, source: str) -> None:
     star = batch.star
     types = {"table_name": "text"} | dict.fromkeys(ACTIONS, "bigint")
     rows = [
@@ -120,12 +135,12 @@ async def _audit(batch: Transaction, source: str, started_at: object) -> None:
                 VALUES ($1, $2, $3, $4, clock_timestamp(), $5, $6, $7, $8))
             INSERT INTO {etl_table(star, "batch_table")} (batch_id, {listed(types)})
             SELECT $1, * FROM {unnest(types, 9)}""",
-        *(batch.batch_id, source, batch.load_id, started_at),
+        *(batch.batch_id, source, batch.load_id, batch.started_at),
         *(batch.messages, batch.repeats, batch.rejects, batch.skipped),
         *(columns(rows) or [()] * len(types)),
     )
 
 
-async def was_committed(batch: Transaction, batch_id: int) -> bool:
-    sql = f"SELECT FROM {etl_table(batch.star, 'batch')} WHERE batch_id = $1"
-    return await batch.connection.fetchrow(sql, batch_id) is not None
+async def was_committed(connection: Connection, star: Star, commit: Commit) -> bool:
+    sql = f"SELECT FROM {etl_table(star, 'batch')} WHERE batch_id = $1 AND started_at = $2"
+    return await connection.fetchrow(sql, *commit) is not None

@@ -228,12 +228,13 @@ class Lane:
                 await self._session.open()
                 if not self._loader.ordered:
                     return
-                has_turn, position = await self._turn.take(), await self._turn.position()
+                has_turn = await self._turn.take()
+                unanswered = pending.batch.commit if pending and pending.batch else None
+                has_moved_on = await self._turn.has_moved_on(self._loader.position, unanswered)
             except OutageError as again:
                 outage = again
                 continue
-            ours = (self._loader.position, pending and pending.batch)
-            if all(position.batch_id != known.batch_id for known in ours if known):
+            if has_moved_on:
                 raise OutageError(broker.SERVER, "another worker took over the queue")
             if has_turn:
                 return

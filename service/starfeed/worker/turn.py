@@ -7,6 +7,7 @@ from starfeed.model.star import Star
 from starfeed.warehouse import turns
 from starfeed.warehouse.connection import Connection
 from starfeed.warehouse.deliveries import Position, clear_tail, read_position, read_tail
+from starfeed.warehouse.transaction import Commit, was_committed
 from starfeed.worker.session import Session
 
 
@@ -46,3 +47,10 @@ class Turn:
 
     async def clear_tail(self) -> None:
         await self._run(lambda c: clear_tail(c, self._star, self._queue))
+
+    async def has_moved_on(self, known: Position, unanswered: Commit | None) -> bool:
+        """Whether another worker has committed on the queue since this one last did."""
+        batch_id = (await self.position()).batch_id
+        if unanswered and batch_id == unanswered.batch_id:
+            return not await self._run(lambda c: was_committed(c, self._star, unanswered))
+        return batch_id != known.batch_id
