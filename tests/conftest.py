@@ -10,7 +10,7 @@ from hypothesis import settings
 from starfeed.sandbox.fresh import fresh_database, fresh_vhost
 from starfeed.sandbox.servers import private_servers
 
-pytest_plugins = ["tests.harness"]
+pytest_plugins = ["tests.support.harness"]
 
 # A shell starts a background job deaf to Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

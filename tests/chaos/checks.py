@@ -5,8 +5,8 @@ from collections import Counter
 from itertools import accumulate
 
 from tests.chaos.traffic import is_untimed
-from tests.reference import Change, Snapshot, expected
-from tests.translation import MODEL, snapshot
+from tests.support.reference import Change, Snapshot, expected
+from tests.support.translation import MODEL, snapshot
 
 
 async def check(connection, posts):

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from tests.queues import QUEUES
+from tests.support.queues import QUEUES
 
 # Longer than any peer waits for a silent one.
 LONG_FREEZE_SECONDS = 24

@@ -12,7 +12,7 @@ from itertools import islice
 import pika
 
 from tests.chaos.waiting import PATIENCE_SECONDS, wait_for
-from tests.queues import QUEUES
+from tests.support.queues import QUEUES
 
 STEADY_BURST, STEADY_SECONDS = 10, 0.1
 

@@ -7,15 +7,15 @@ from contextlib import ExitStack, closing
 from random import Random
 from typing import NamedTuple
 
+from starfeed.postgres.connection import connected
 from starfeed.sandbox.fresh import fresh_database, fresh_vhost
-from starfeed.warehouse.connection import connected
 from tests.chaos.checks import check, in_flight
 from tests.chaos.faults import inflict, plan
 from tests.chaos.publisher import Publisher
 from tests.chaos.traffic import posts
 from tests.chaos.workers import Workers
-from tests.harness import Commands
-from tests.queues import QUEUES
+from tests.support.harness import Commands
+from tests.support.queues import QUEUES
 
 
 class Figures(NamedTuple):

@@ -5,10 +5,10 @@ from decimal import Decimal
 from itertools import count
 from typing import NamedTuple
 
-from tests.harness import customer, hour, order, product
-from tests.histories import disordered, made_up_events
-from tests.reference import Change, Item, Revision
-from tests.translation import message
+from tests.support.harness import customer, hour, order, product
+from tests.support.histories import disordered, made_up_events
+from tests.support.reference import Change, Item, Revision
+from tests.support.translation import message
 
 # Each round has members of its own, since the reference is slow on a long history.
 EVENTS, MEMBERS = 300, 8

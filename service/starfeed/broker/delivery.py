@@ -44,6 +44,10 @@ class Delivery:
         count = (self.properties.headers or {}).get("x-delivery-count")
         return count if isinstance(count, int) else 0
 
+    def stream_offset(self) -> int | None:
+        offset = (self.properties.headers or {}).get("x-stream-offset")
+        return offset if isinstance(offset, int) else None
+
     def details(self) -> dict[str, Any]:
         given = {name: value for name, value in self.properties if value not in (None, "")}
         return given | {"routing_key": self.routing_key}

@@ -3,10 +3,10 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from starfeed.control.stored import read_star, read_stored, require_current
 from starfeed.model.star import Star
+from starfeed.postgres.connection import Connection, connected
 from starfeed.settings import Settings
-from starfeed.warehouse.connection import Connection, connected
-from starfeed.warehouse.stored import read_star, read_stored, require_current
 
 
 @asynccontextmanager

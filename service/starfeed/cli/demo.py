@@ -62,7 +62,7 @@ def _tell(chapter: Chapter, environment: dict[str, str]) -> None:
 
 
 async def _show(url: str, chapter: Chapter) -> None:
-    from starfeed.warehouse.connection import connected
+    from starfeed.postgres.connection import connected
 
     async with connected(url) as connection:
         for title, query in chapter.queries.items():

@@ -17,7 +17,7 @@ def erase(
     model: flag.Model = None,
 ) -> None:
     """Blank one member's attribute values for good, those still to arrive too."""
-    from starfeed.loader.erase import erase
+    from starfeed.operations.erase import erase
 
     settings, star = configure(database_url=database_url, model=model)
 

@@ -16,7 +16,7 @@ from starfeed.cli.output import print_json, print_table, say
 from starfeed.model.records import ACTIONS
 
 if TYPE_CHECKING:
-    from starfeed.backfill.load import Summary
+    from starfeed.operations.backfill.load import Summary
 
 _ALWAYS = ("inserted", "versioned", "overwritten", "unchanged", "rejected")
 
@@ -54,7 +54,7 @@ def load(
     key_range: flag.KeyRange = None,
 ) -> None:
     """Backfill dimensions and facts from a file or a query. Exits 1 if a row is rejected."""
-    from starfeed.backfill.job import Job, run_job
+    from starfeed.operations.backfill.job import Job, run_job
 
     settings, star = configure(
         database_url=database_url, model=model, batch_size=batch_size, key_range=key_range

@@ -12,7 +12,7 @@ from starfeed.cli import options as flag
 from starfeed.cli.options import configure, read_file
 from starfeed.cli.output import print_json, print_table, say
 from starfeed.errors import ConfigError, RejectionError
-from starfeed.messages.reader import Reader
+from starfeed.formats.xml.reader import Reader
 from starfeed.model.load import builtin_text
 from starfeed.model.records import Record
 from starfeed.model.star import Dimension, Fact, Star

@@ -15,9 +15,9 @@ from starfeed.cli import options as flag
 from starfeed.cli.database import for_reading, for_writing
 from starfeed.cli.options import complete, configure, read_file, read_moment
 from starfeed.cli.output import cell, print_json, print_table, say
+from starfeed.control.rejects import Reject, Selection, drop_rejects, list_rejects, read_rejects
 from starfeed.errors import ConfigError, StarfeedError
 from starfeed.model.star import Star
-from starfeed.warehouse.rejects import Reject, Selection, drop_rejects, list_rejects, read_rejects
 
 app = typer.Typer(no_args_is_help=True, help="Work on rejected messages.", rich_markup_mode=None)
 
@@ -147,7 +147,7 @@ def replay(
     model: flag.Model = None,
 ) -> None:
     """Load rejects again. Each keeps its first stamp and place."""
-    from starfeed.loader.replay import replay
+    from starfeed.operations.replay import replay
 
     settings, star = configure(database_url=database_url, model=model)
     selection = _select(star, ids, everything, queue, reason, since)

@@ -10,8 +10,8 @@ from starfeed.cli.options import complete, configure
 from starfeed.cli.output import cell, print_json, print_table, say
 from starfeed.errors import StarfeedError
 from starfeed.model.records import typed_key
-from starfeed.warehouse import verify as checks
-from starfeed.warehouse.history import read_history
+from starfeed.operations.history import read_history
+from starfeed.operations.verify import rules as checks
 
 
 def verify(

@@ -58,8 +58,8 @@ def migrate(
 
 
 async def _print_sql(settings: Settings, star: Star) -> None:
-    from starfeed.warehouse.connection import connected
-    from starfeed.warehouse.migration import plan_migration
+    from starfeed.postgres.connection import connected
+    from starfeed.schema.migration import plan_migration
 
     async with connected(settings.database) as connection:
         evolution = await plan_migration(connection, star, settings.key_range)
@@ -76,8 +76,8 @@ async def _print_sql(settings: Settings, star: Star) -> None:
 
 
 async def _migrate(settings: Settings, star: Star, allow_destructive: bool) -> None:
-    from starfeed.loader.migrate import migrate
-    from starfeed.warehouse.connection import connected
+    from starfeed.operations.migrate import migrate
+    from starfeed.postgres.connection import connected
 
     async with connected(settings.database) as connection:
         evolution = await migrate(connection, star, settings.key_range, allow_destructive)

@@ -9,8 +9,8 @@ from typing import Any
 
 from starfeed.console.spelling import duration, number
 from starfeed.model.star import Star
-from starfeed.warehouse.connection import Connection
-from starfeed.warehouse.status import activity, last_commits
+from starfeed.operations.status import activity, last_commits
+from starfeed.postgres.connection import Connection
 
 WINDOWS = {
     "5m": timedelta(minutes=5),

@@ -7,14 +7,14 @@ from typing import Any
 
 from starfeed.console import charts, timeline
 from starfeed.console.status import gather_status
+from starfeed.control.rejects import Selection, list_rejects, read_rejects
 from starfeed.errors import ConfigError
 from starfeed.model.records import Key, member_key, member_text, typed_key
 from starfeed.model.star import Dimension, Star
+from starfeed.operations.history import read_history
+from starfeed.operations.status import find_versions, list_batches
+from starfeed.postgres.connection import Connection
 from starfeed.settings import MAX_KEY, Settings
-from starfeed.warehouse.connection import Connection
-from starfeed.warehouse.history import read_history
-from starfeed.warehouse.rejects import Selection, list_rejects, read_rejects
-from starfeed.warehouse.status import find_versions, list_batches
 
 ROWS = 50
 _BODY_BYTES = 64 * 1024

@@ -16,13 +16,13 @@ import structlog
 
 from starfeed.console import spelling
 from starfeed.console.pages import PAGES, PageError, Request
+from starfeed.control.stored import read_star
 from starfeed.errors import StarfeedError
 from starfeed.model.star import Star
+from starfeed.operations.status import read_only
 from starfeed.settings import Address, Settings
 from starfeed.telemetry.http import serving
 from starfeed.telemetry.logs import whereabouts
-from starfeed.warehouse.status import read_only
-from starfeed.warehouse.stored import read_star
 
 log = structlog.get_logger()
 

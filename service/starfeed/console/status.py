@@ -5,12 +5,12 @@ from typing import Any
 
 from starfeed.broker import client as broker
 from starfeed.broker.queues import Depth, find
+from starfeed.control.rejects import Selection, list_rejects
 from starfeed.errors import OutageError, StarfeedError
 from starfeed.model.star import Star
+from starfeed.operations import status as figures
+from starfeed.postgres.connection import Connection
 from starfeed.settings import Settings
-from starfeed.warehouse import status as figures
-from starfeed.warehouse.connection import Connection
-from starfeed.warehouse.rejects import Selection, list_rejects
 
 _BROKER_SECONDS = 3
 _BATCHES = 10

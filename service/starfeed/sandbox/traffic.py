@@ -47,7 +47,7 @@ class _Customer:
 def generate(count: int, seed: int) -> Iterator[tuple[str, bytes]]:
     """Yield `count` pairs of queue and XML body, each timed later than the one before.
 
-    A few products come first. Then customer messages and orders take turns. A third of `count`
+    A few products come first. Then customer messages and orders take leases. A third of `count`
     are sign-ups; the other customer messages are changes, mostly of type 2. An order has 1 to 3
     lines and refers only to members that came before it.
     """

@@ -5,17 +5,17 @@ from collections import Counter
 
 import structlog
 
-from starfeed.loader.queue import Pending
+from starfeed.control.batch import Batch
 from starfeed.model.star import Star
+from starfeed.operations.status import inferred_members, last_commits, open_rejects
+from starfeed.postgres.connection import Connection
 from starfeed.telemetry import metrics
-from starfeed.warehouse.connection import Connection
-from starfeed.warehouse.status import inferred_members, last_commits, open_rejects
-from starfeed.warehouse.transaction import Transaction
+from starfeed.worker.intake import Pending
 
 log = structlog.get_logger()
 
 
-def report_commit(queue: str, pending: Pending, batch: Transaction, seconds: float) -> None:
+def report_commit(queue: str, pending: Pending, batch: Batch, seconds: float) -> None:
     now = time.time()
     loaded = batch.messages - batch.repeats - batch.rejects
     for outcome, count in zip(

@@ -1,4 +1,4 @@
-"""The worker: a lane for each queue, and a clean stop."""
+"""The worker: a queue worker for each queue, and a clean stop."""
 
 import asyncio
 import signal
@@ -13,7 +13,7 @@ from starfeed.telemetry import metrics
 from starfeed.telemetry.health import Health, endpoints
 from starfeed.telemetry.http import serving
 from starfeed.telemetry.logs import whereabouts
-from starfeed.worker.lane import RETURNS_AT_RISK, Lane, Shared
+from starfeed.worker.queue_worker import RETURNS_AT_RISK, QueueWorker, Shared
 
 log = structlog.get_logger()
 
@@ -27,7 +27,7 @@ async def run_worker(settings: Settings, star: Star, queues: Sequence[str], drai
         raise ConfigError("no table in the model has a queue; add one, or use `starfeed load`")
     health = Health(queues)
     shared = Shared(settings, star, health, drain)
-    lanes = [Lane(shared, queue) for queue in queues]
+    workers = [QueueWorker(shared, queue) for queue in queues]
     metrics.start_series(star, queues)
     metrics.READY.set_function(lambda: not health.unready())
     loop = asyncio.get_running_loop()
@@ -35,15 +35,15 @@ async def run_worker(settings: Settings, star: Star, queues: Sequence[str], drai
     def stop() -> None:
         loop.call_later(0 if shared.stopping.is_set() else _GRACE_SECONDS, cancel)
         shared.stopping.set()
-        for lane in lanes:
-            lane.wake()
+        for worker in workers:
+            worker.wake()
 
     def cancel() -> None:
         for task in tasks:
             task.cancel()
 
     with serving(settings.metrics_address, endpoints(health), "STARFEED_METRICS_ADDRESS") as url:
-        tasks = [asyncio.create_task(_supervise(shared, lane)) for lane in lanes]
+        tasks = [asyncio.create_task(_supervise(shared, worker)) for worker in workers]
         for each in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(each, stop)
         log.info("started", queues=queues, model=star.hash, metrics=f"{url}/metrics")
@@ -56,19 +56,19 @@ async def run_worker(settings: Settings, star: Star, queues: Sequence[str], drai
     log.info("stopped")
 
 
-async def _supervise(shared: Shared, lane: Lane) -> None:
+async def _supervise(shared: Shared, worker: QueueWorker) -> None:
     try:
-        await lane.run()
+        await worker.run()
     except Exception as error:
         failure = error
         if not isinstance(error, StarfeedError):
-            log.error("failed", queue=lane.queue, **whereabouts(error))
+            log.error("failed", queue=worker.queue, **whereabouts(error))
             failure = StarfeedError(f"an unforeseen {type(error).__name__}; no message was lost")
-        if lane.returns >= RETURNS_AT_RISK and not shared.drain:
+        if worker.returns >= RETURNS_AT_RISK and not shared.drain:
             # To exit is to be restarted, and each restart brings these messages nearer the limit.
-            log.error("halted", queue=lane.queue, cause=str(failure), returns=lane.returns)
-            shared.health.report(lane.queue, "halted; mend the cause in the log, and restart")
-            shared.health.finish(lane.queue)
+            log.error("halted", queue=worker.queue, cause=str(failure), returns=worker.returns)
+            shared.health.report(worker.queue, "halted; mend the cause in the log, and restart")
+            shared.health.finish(worker.queue)
             await shared.stopping.wait()
         raise failure from None
-    shared.health.finish(lane.queue)
+    shared.health.finish(worker.queue)

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from starfeed.errors import OutageError
-from starfeed.warehouse import turns
-from starfeed.warehouse.connection import (
+from starfeed.postgres import sessions
+from starfeed.postgres.connection import (
     CONNECT_SECONDS,
     SERVER,
     Connection,
@@ -34,12 +34,12 @@ class Session:
         self.close()
         try:
             async with asyncio.timeout(CONNECT_SECONDS + 1):
-                self._connection = await connect(self._url, turns.WORKER_SESSION)
+                self._connection = await connect(self._url, sessions.WORKER_SESSION)
         except TimeoutError:
             raise OutageError(SERVER, "no answer") from None
 
     def close(self) -> None:
-        """Also ends the turn."""
+        """Also ends the lease."""
         if self._connection:
             self._connection.terminate()
             self._connection = None
@@ -66,8 +66,8 @@ class Session:
     async def _is_working(self, pid: int) -> bool:
         try:
             async with asyncio.timeout(CONNECT_SECONDS), connected(self._url) as connection:
-                await turns.evict_stalled(connection)
-                return await turns.is_working(connection, pid)
+                await sessions.evict_stalled(connection)
+                return await sessions.is_working(connection, pid)
         except TimeoutError:
             return False
         except OutageError as error:

@@ -1,1 +1,0 @@
-"""Files and queries as records, for `load`."""

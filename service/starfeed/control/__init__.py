@@ -1,0 +1,1 @@
+"""The etl schema: the log, checkpoints, leases, rejects and the audit trail."""

@@ -1,0 +1,146 @@
+"""One batch's transaction: its locks, its id, and the audit rows that close it."""
+
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from starfeed.errors import ConfigError
+from starfeed.model.records import ACTIONS
+from starfeed.model.star import Star
+from starfeed.postgres.connection import Connection
+from starfeed.postgres.sql import affected, columns, etl_table, listed, literal, unnest
+
+# A batch touches few rows of big tables, and statistics lag behind a table that grows fast:
+# left alone, the planner scans whole tables until the next ANALYZE.
+INDEXED_PLANS = """
+    SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enable_seqscan = off;
+    SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;
+    SET LOCAL enable_bitmapscan = off;
+"""
+# Messages are acknowledged on the strength of the commit.
+_DURABLE = """
+    SELECT set_config('synchronous_commit', 'on', true)
+    WHERE current_setting('synchronous_commit') = 'off';
+"""
+
+
+class Commit(NamedTuple):
+    """Names one attempt at a batch. The id alone doesn't: a server that crashes may issue the id
+    of an unfinished batch again, but only at a later time.
+    """
+
+    batch_id: int
+    started_at: datetime
+
+
+@dataclass
+class Batch:
+    connection: Connection
+    star: Star
+    batch_id: int
+    started_at: datetime
+    # Stands in for the sequences in a dry run, which must not use up keys.
+    trial_keys: Iterator[int] | None = None
+    table_locks: str = ""
+    counts: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    messages: int = 0
+    repeats: int = 0
+    rejects: int = 0
+    skipped: int = 0
+    load_id: int | None = None
+
+    @property
+    def commit(self) -> Commit:
+        return Commit(self.batch_id, self.started_at)
+
+    async def lock_tables(self) -> None:
+        """As late as can be: until then, another batch may be writing the star."""
+        if self.table_locks:
+            await self.connection.execute(self.table_locks)
+
+    async def copy(
+        self, schema: str, table: str, names: Sequence[str], rows: Sequence[Sequence[Any]]
+    ) -> None:
+        if rows:
+            await self.connection.copy_records_to_table(
+                table, schema_name=schema, columns=names, records=rows
+            )
+
+    async def fetch(self, sql: str, rows: Sequence[Sequence[Any]], *first: object) -> list[Any]:
+        """Runs a statement that takes `first` and then `rows` as arrays, if there are any."""
+        return await self.connection.fetch(sql, *first, *columns(rows)) if rows else []
+
+    async def write(self, sql: str, rows: Sequence[Sequence[Any]]) -> int:
+        """Runs a statement that takes the batch id and then `rows` as arrays; gives its count."""
+        if not rows:
+            return 0
+        status = await self.connection.execute(sql, self.batch_id, *columns(rows))
+        return affected(status)
+
+    async def check_deferred(self) -> None:
+        """Raises now what a deferred constraint would raise at the commit."""
+        await self.connection.execute(
+            "SAVEPOINT deferred; SET CONSTRAINTS ALL IMMEDIATE; "
+            "ROLLBACK TO deferred; RELEASE deferred"
+        )
+
+
+def in_zone(star: Star) -> str:
+    """PostgreSQL compares dates with times, and finds a time's day, in the session's zone."""
+    return f"SET LOCAL TIME ZONE {literal(star.file.warehouse.timezone)};"
+
+
+def require_model(star: Star, stored_hash: str | None) -> None:
+    if stored_hash != star.hash:
+        raise ConfigError(
+            "the database was migrated to another model; "
+            "use that model (STARFEED_MODEL), or run `starfeed migrate` with this one"
+        )
+
+
+@asynccontextmanager
+async def transaction(
+    connection: Connection, star: Star, source: str, locks: str
+) -> AsyncIterator[Batch]:
+    async with connection.transaction(isolation="read_committed"):
+        await connection.execute(INDEXED_PLANS + _DURABLE + in_zone(star) + locks)
+        # Read after the locks, in a statement of its own: one that waited sees an old snapshot.
+        # The id comes after them too, so the ids in a table's books rise with the commits.
+        stored_hash, batch_id, started_at = await connection.fetchval(
+            f"""SELECT ((SELECT hash FROM {etl_table(star, "model")}),
+                        nextval(pg_get_serial_sequence($1, 'batch_id')), clock_timestamp())""",
+            etl_table(star, "batch"),
+        )
+        require_model(star, stored_hash)
+        batch = Batch(connection, star, batch_id, started_at)
+        yield batch
+        await _audit(batch, source)
+
+
+async def _audit(batch: Batch, source: str) -> None:
+    star = batch.star
+    types = {"table_name": "text"} | dict.fromkeys(ACTIONS, "bigint")
+    rows = [
+        (table, *(counts[action] for action in ACTIONS))
+        for table, counts in batch.counts.items()
+        if counts.total()
+    ]
+    await batch.connection.execute(
+        f"""WITH batch AS (
+                INSERT INTO {etl_table(star, "batch")} (batch_id, source, load_id, started_at,
+                    finished_at, messages, repeats, rejects, skipped)
+                VALUES ($1, $2, $3, $4, clock_timestamp(), $5, $6, $7, $8))
+            INSERT INTO {etl_table(star, "batch_table")} (batch_id, {listed(types)})
+            SELECT $1, * FROM {unnest(types, 9)}""",
+        *(batch.batch_id, source, batch.load_id, batch.started_at),
+        *(batch.messages, batch.repeats, batch.rejects, batch.skipped),
+        *(columns(rows) or [()] * len(types)),
+    )
+
+
+async def was_committed(connection: Connection, star: Star, commit: Commit) -> bool:
+    sql = f"SELECT FROM {etl_table(star, 'batch')} WHERE batch_id = $1 AND started_at = $2"
+    return await connection.fetchrow(sql, *commit) is not None

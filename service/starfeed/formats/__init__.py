@@ -1,0 +1,1 @@
+"""Bodies to typed records. No I/O."""

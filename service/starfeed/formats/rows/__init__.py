@@ -1,0 +1,1 @@
+"""Rows of cells, from delimited text or a query."""

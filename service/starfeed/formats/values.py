@@ -1,0 +1,113 @@
+"""Text values to typed ones, by a pydantic validator made from the model's fields."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, date, datetime, time, tzinfo
+from decimal import Decimal
+from typing import Any
+
+from pydantic_core import CoreSchema, SchemaValidator, ValidationError
+from pydantic_core import core_schema as schema
+
+from starfeed.formats.xml.walk import Raw, quoted
+from starfeed.model.records import Values
+from starfeed.model.star import Field
+from starfeed.model.times import in_zone, storable
+from starfeed.model.values import TypeName, as_text, read_value
+
+_TIME = r"[12][0-9]{3}(-[0-9]{2}){2}[T ][0-9]{2}(:[0-9]{2}){2}(\.[0-9]+)?"
+_TIME_ELSEWHERE = rf"^{_TIME}([+-][01][0-9]:[0-5][0-9])?$"
+# The usual spelling of each type is read without a call into Python code.
+# Years near the calendar's ends are left to the thorough reader.
+_USUAL: dict[TypeName, tuple[str, Callable[[str], Any]]] = {
+    "integer": (r"^-?[0-9]{1,9}$", int),
+    "bigint": (r"^-?[0-9]{1,18}$", int),
+    "numeric": (r"^-?[0-9]{1,30}(\.[0-9]{1,30})?$", Decimal),
+    "date": (r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}$", date.fromisoformat),
+    "timestamptz": (rf"^{_TIME}(Z|\+00:00)$", datetime.fromisoformat),
+}
+
+
+class FieldError(Exception):
+    def __init__(self, kind: str, slot: str, complaint: str) -> None:
+        self.kind, self.slot, self.complaint = kind, slot, complaint
+
+
+def _reader(field: Field, zone: tzinfo, is_as_of: bool) -> Callable[[str], Any]:
+    codes = field.map or {}
+    # A value that is already translated stays, unless the map says what all others become.
+    known = (
+        {} if "*" in codes else {as_text(v).casefold(): v for v in codes.values() if v is not None}
+    )
+    known |= {code.casefold(): value for code, value in codes.items()}
+
+    def read(text: str) -> Any:
+        if field.map is not None:
+            if text in codes:
+                value = codes[text]
+            elif (code := text.casefold()) in known or "*" in codes:
+                value = known.get(code, codes.get("*"))
+            else:
+                raise ValueError('is not in the column\'s map; add it, or a "*" entry')
+            if value is None and field.required:
+                raise ValueError("is mapped to nothing, but the column is required")
+            return value
+        if "\0" in text:
+            raise ValueError("holds a NUL character, which PostgreSQL can't store")
+        if field.max_length and len(text) > field.max_length:
+            raise ValueError(f"is longer than the column's max_length, {field.max_length}")
+        value = read_value(text, field.type, field.format, zone)
+        if is_as_of and field.type == "date":  # its first instant picks the versions
+            storable(datetime.combine(value, time.min), zone)
+        return value
+
+    return read
+
+
+def _schema(field: Field, zone: tzinfo, is_as_of: bool) -> CoreSchema:
+    call = schema.no_info_plain_validator_function
+    thorough = call(_reader(field, zone, is_as_of))
+    result: CoreSchema = schema.chain_schema([schema.str_schema(), thorough])
+    usual: CoreSchema | None = None
+    if field.type == "text":
+        usual = schema.str_schema(max_length=field.max_length)
+    elif field.type in _USUAL and not field.format:
+        pattern, convert = _USUAL[field.type]
+        usual = schema.chain_schema([schema.str_schema(pattern=pattern), call(convert)])
+    if usual and field.map is None and field.type == "timestamptz":
+        local = call(lambda text: in_zone(datetime.fromisoformat(text), zone).astimezone(UTC))
+        other = schema.chain_schema([schema.str_schema(pattern=_TIME_ELSEWHERE), local])
+        result = schema.union_schema([other, result], mode="left_to_right")
+    if usual and field.map is None and field.type == "text" and not field.max_length:
+        result = usual  # It takes any text.
+    elif usual and field.map is None:
+        result = schema.union_schema([usual, result], mode="left_to_right")
+    return result if field.required else schema.nullable_schema(result)
+
+
+class Validator:
+    def __init__(self, fields: Iterable[Field], zone: tzinfo, as_of: str | None = None) -> None:
+        self.fields: Mapping[str, Field] = {field.name: field for field in fields}
+        self._validate = SchemaValidator(
+            schema.typed_dict_schema(
+                {
+                    name: schema.typed_dict_field(
+                        _schema(field, zone, name == as_of), required=field.required
+                    )
+                    for name, field in self.fields.items()
+                }
+            )
+        ).validate_python
+
+    def typed(self, raw: Raw) -> Values:
+        try:
+            values: Values = self._validate(raw)
+        except ValidationError as failure:
+            errors = failure.errors()
+            slot = str(errors[0]["loc"][0])
+            if (text := raw.get(slot)) is None:
+                raise FieldError("missing_value", slot, "is missing or empty") from None
+            # The last complaint is the thorough reader's.
+            message = [error["msg"] for error in errors if error["loc"][0] == slot][-1]
+            complaint = f"{quoted(text)} {message.removeprefix('Value error, ')}"
+            raise FieldError("bad_value", slot, complaint) from None
+        return values

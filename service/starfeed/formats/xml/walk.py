@@ -1,0 +1,248 @@
+"""A table's paths as one tree, so that a single pass over a record finds all its values."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from lxml import etree
+
+from starfeed.formats.xml.document import Element
+from starfeed.model.paths import Path, Step, loose
+
+Raw = dict[str, str | None]  # by slot; None is an empty element
+# Slots that a walk adds when it can't give a value: (slot, complaint).
+Faults = list[tuple[str, str]]
+
+_XSI = "{http://www.w3.org/2001/XMLSchema-instance}"
+_NIL = f"{_XSI}nil"
+_MAX_TAGS = 1000
+_FAULTY = "\0faulty"  # marks an ancestor whose faults are remembered beside its values
+_FEW_ATTRIBUTES = 50
+_ATTRIBUTE_VALUES = etree.XPath("@*", smart_strings=False)
+
+
+def _attributes(element: Element) -> Iterable[tuple[str, str]]:
+    """lxml's `items` searches for each value by its name, which takes quadratic time."""
+    names = element.keys()
+    if len(names) <= _FEW_ATTRIBUTES:
+        return element.items()
+    return zip(names, _ATTRIBUTE_VALUES(element), strict=True)
+
+
+def passes(element: Element, step: Step) -> bool:
+    if step.test is None:
+        return True
+    probe, wanted = step.test
+    texts = [value for name, value in _attributes(element) if loose(name) == probe.name]
+    if not probe.attribute:
+        texts += [child.text or "" for child in element if loose(str(child.tag)) == probe.name]
+    return any(text.strip().casefold() == wanted for text in texts)
+
+
+def matches(element: Element, path: Path) -> bool:
+    """Whether the element and its ancestors end as the path does."""
+    found: Element | None = element
+    for step in reversed(path.steps):
+        if found is None or loose(str(found.tag)) != step.name or not passes(found, step):
+            return False
+        found = found.getparent()
+    return True
+
+
+def outermost(element: Element, path: Path) -> Iterable[Element]:
+    steps = path.steps
+    last = steps[-1]
+    is_plain = last.test is None and len(steps) == 1
+    if loose(element.tag) == last.name and (is_plain or matches(element, path)):  # type: ignore[arg-type]
+        return (element,)
+    found: list[Element] = []
+    _search(element, last, Path(path.text, 0, steps[:-1]) if len(steps) > 1 else None, found)
+    return found
+
+
+def _search(parent: Element, last: Step, before: Path | None, found: list[Element]) -> None:
+    # Asked once, not for each child: a test on the parent may look at all its children.
+    name = last.name if before is None or matches(parent, before) else None
+    for child in parent[:]:
+        if loose(child.tag) == name and (not last.test or passes(child, last)):  # type: ignore[arg-type]
+            found.append(child)
+        elif len(child):
+            _search(child, last, before, found)
+
+
+class Pass:
+    """What the walks over one message share."""
+
+    __slots__ = ("above", "faults", "lines", "missed", "visited")
+
+    def __init__(self, above: dict[object, Raw]) -> None:
+        self.above = above  # what ancestors gave, since all their records ask the same
+        # Most elements are read, so it is the others that are noted, for each visit.
+        self.visited: list[Element] = []
+        self.missed: list[Element] = []
+        # Of the record in hand.
+        self.faults: Faults = []
+        self.lines: list[Element] = []
+
+    def seen(self) -> set[Element]:
+        """The elements that some walk has read."""
+        visits, misses = Counter(self.visited), Counter(self.missed)
+        children = (c for parent, n in visits.items() for c in parent if misses.get(c, 0) < n)
+        return {*visits, *children}
+
+    def covers(self, root: Element) -> bool:
+        """A quick test that all was read, which the usual message passes."""
+        if self.missed:
+            return False
+        return self.visited[0] is root or set(self.visited).issuperset(root)
+
+
+class _Node:
+    def __init__(self, step: Step) -> None:
+        self.step = step
+        self.slots: list[str] = []  # take this element's text
+        self.is_line = False
+        self.below: list[str] = []  # every slot under it
+        self.attributes: dict[str, list[str]] = {}
+        # Only those written with `@`: a column named `type` doesn't mean `xsi:type`.
+        self.marked: dict[str, list[str]] = {}
+        self.children: dict[Step, _Node] = {}
+        # By tag as it is spelled: the slot, if that is all that the tag is read for, or its nodes.
+        self._routes: dict[object, str | list[_Node]] = {}
+
+    def add(self, steps: tuple[Step, ...], slot: str | None) -> None:
+        slots = [slot] if slot else []
+        self.below += slots
+        if not steps:
+            self.slots += slots
+            return
+        step = steps[0]
+        if len(steps) == 1 and step.test is None:
+            self.attributes.setdefault(step.name, []).extend(slots)
+        if step.attribute:
+            self.marked.setdefault(step.name, []).extend(slots)
+        else:
+            child = self.children.setdefault(step, _Node(step))
+            child.add(steps[1:], slot)
+            if step.test:
+                child.add((step.test[0],), None)
+
+    def add_lines(self, steps: tuple[Step, ...]) -> None:
+        self.add(steps, None)
+        node = self
+        for step in steps:
+            node = node.children[step]
+        node.is_line = True
+
+    def _route(self, tag: object) -> "str | list[_Node]":
+        nodes = [node for step, node in self.children.items() if step.name == loose(str(tag))]
+        route: str | list[_Node] = nodes
+        if len(nodes) == 1 and len(nodes[0].slots) == 1:
+            node = nodes[0]
+            if not (node.children or node.attributes or node.step.test or node.is_line):
+                route = node.slots[0]
+        if len(self._routes) < _MAX_TAGS:
+            self._routes[tag] = route
+        return route
+
+    def _read_attributes(self, element: Element, raw: Raw, faults: Faults) -> None:
+        is_nil = False
+        for name, value in _attributes(element):
+            if name == _NIL:
+                is_nil = value.strip() in ("true", "1") and not len(element)
+                continue
+            slots = self.marked if name.startswith(_XSI) else self.attributes
+            for slot in slots.get(loose(name), ()):
+                _put(raw, faults, slot, value)
+        # Last, since a nil element may still have attributes.
+        for slot in self.below if is_nil else ():
+            raw.setdefault(slot, None)
+
+    def read(self, element: Element, raw: Raw, shared: Pass) -> None:
+        if element.keys():
+            self._read_attributes(element, raw, shared.faults)
+        for slot in self.slots:
+            _put_text(raw, shared.faults, slot, element)
+        shared.visited.append(element)
+        routes = self._routes
+        for child in element[:]:  # Quicker than lxml's iterator.
+            route = routes.get(child.tag)
+            if route is None:
+                route = self._route(child.tag)
+            if type(route) is str:
+                if route in raw or len(child):
+                    _put_text(raw, shared.faults, route, child)
+                else:
+                    text = child.text
+                    raw[route] = (text.strip() or None) if text else None
+                continue
+            is_read = False
+            for node in route:
+                assert isinstance(node, _Node)
+                if node.step.test is None or passes(child, node.step):
+                    is_read = True
+                    if node.is_line:
+                        shared.lines.append(child)
+                        if not (node.below or node.children):
+                            continue
+                    node.read(child, raw, shared)
+            if not is_read:
+                shared.missed.append(child)
+
+
+def _put_text(raw: Raw, faults: Faults, slot: str, element: Element) -> None:
+    if len(element):
+        faults.append((slot, "holds elements, not a value; give the path to one of them"))
+    else:
+        _put(raw, faults, slot, element.text or "")
+
+
+def _put(raw: Raw, faults: Faults, slot: str, text: str) -> None:
+    value = text.strip() or None
+    if (first := raw.setdefault(slot, value)) != value:
+        faults.append((slot, f"matches both {quoted(first)} and {quoted(value)}; narrow its path"))
+
+
+def quoted(text: str | None) -> str:
+    text = text or ""
+    return repr(text) if len(text) <= 80 else f"{text[:80]!r}..."
+
+
+class Walk:
+    def __init__(self, paths: Iterable[tuple[str, Path]], lines: Path | None = None) -> None:
+        levels: dict[int, _Node] = {0: _Node(Step(""))}
+        for slot, path in paths:
+            levels.setdefault(path.up, _Node(Step(""))).add(path.steps, slot)
+        self._own = levels.pop(0)
+        self._climbs = levels
+        if lines:
+            self._own.add_lines(lines.steps)
+
+    def read(self, element: Element, shared: Pass) -> Raw:
+        raw: Raw = {}
+        self._own.read(element, raw, shared)
+        if self._climbs:
+            self._climb(element, raw, shared)
+        return raw
+
+    def _climb(self, element: Element, raw: Raw, shared: Pass) -> None:
+        above, faults = shared.above, shared.faults
+        for up, node in self._climbs.items():
+            ancestor: Element | None = element
+            for _ in range(up):
+                ancestor = None if ancestor is None else ancestor.getparent()
+            if ancestor is None:
+                continue
+            given = above.get((node, ancestor))
+            if given is None:
+                given = above[node, ancestor] = {}
+                found: Faults = []
+                shared.faults = found
+                node.read(ancestor, given, shared)
+                shared.faults = faults
+                if found:
+                    given[_FAULTY] = None
+                    above[node, ancestor, _FAULTY] = dict(reversed(found))
+            raw |= given
+            if _FAULTY in given:
+                del raw[_FAULTY]
+                faults += [(s, c) for s, c in above[node, ancestor, _FAULTY].items() if c]

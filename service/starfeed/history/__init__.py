@@ -1,0 +1,1 @@
+"""Order, fold and plan. No I/O and no clock."""

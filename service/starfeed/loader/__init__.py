@@ -1,1 +1,0 @@
-"""One batch in one transaction, for run, load, replay, migrate and erase."""

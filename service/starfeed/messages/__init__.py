@@ -1,1 +1,0 @@
-"""Bytes and rows to typed records. No I/O."""

@@ -1,0 +1,1 @@
+"""`load`: files and queries as envelopes."""

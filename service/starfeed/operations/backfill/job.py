@@ -1,0 +1,182 @@
+"""From `load`'s options to a source and a run."""
+
+import io
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any, BinaryIO
+from urllib.parse import urlsplit
+
+from lxml import etree
+
+from starfeed.control.loads import read_mark
+from starfeed.errors import ConfigError, StarfeedError
+from starfeed.formats.load_options import Extract
+from starfeed.formats.rows.headers import bare, match_headers
+from starfeed.formats.rows.reader import paths_of
+from starfeed.model.star import Dimension, Star
+from starfeed.operations.backfill.delimited import Delimited
+from starfeed.operations.backfill.load import Load, Summary
+from starfeed.operations.backfill.scratch import Scratch
+from starfeed.operations.backfill.source import Source
+from starfeed.operations.backfill.table import TableSource
+from starfeed.operations.backfill.watermark import mark_value, stored_mark
+from starfeed.operations.backfill.xml import XmlSource
+from starfeed.postgres.connection import Connection
+from starfeed.settings import Settings
+
+
+@dataclass(frozen=True)
+class Job:
+    tables: Sequence[str]
+    file: Path | None = None
+    query: str | None = None
+    source_url: str | None = None
+    delimiter: str | None = None
+    columns: Sequence[str] | None = None
+    encoding: str | None = None
+    null: str | None = None
+    time: str | None = None
+    at: datetime | None = None
+    until: str | None = None
+    until_inclusive: bool = False
+    keep_keys: str | None = None
+    full: bool = False
+    incremental: str | None = None
+    dry_run: bool = False
+
+    def extract(self, star: Star) -> Extract:
+        """Refuses options that can't work together."""
+        for name in self.tables:
+            if not any(name in (table.name, table.table) for table in star.tables.values()):
+                known = ", ".join(table.name for table in star.tables.values())
+                raise ConfigError(f"the model has no table {name!r}; its tables are: {known}")
+        tables = [t for t in star.tables.values() if {t.name, t.table} & set(self.tables)]
+        dimensions = [table for table in tables if isinstance(table, Dimension)]
+        now = datetime.now(UTC)
+        for_files = (self.delimiter, self.columns, self.encoding, self.null)
+        mistakes = {
+            "give either --file or --query": (self.file is None) == (self.query is None),
+            "--delimiter, --columns, --encoding and --null go with --file": self.query
+            and any(each is not None for each in for_files),
+            "--delimiter is one character, or tab": self.delimiter is not None
+            and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'),
+            "--until-inclusive goes with --until": self.until_inclusive and not self.until,
+            "--until and --full are for dimensions": (self.until or self.full) and not dimensions,
+            "--keep-keys is for one dimension at a time": self.keep_keys and len(dimensions) != 1,
+            "--full needs the whole source, so it can't be --incremental": self.full
+            and self.incremental,
+            "--full on a table that has a queue needs --at, the moment of the extract": self.full
+            and not self.at
+            and any(table.queue for table in dimensions),
+            "--at is in the future, and would mask every later change": self.at
+            and any(self.at - now > table.max_future for table in tables),
+        }
+        for message, is_made in mistakes.items():
+            if is_made:
+                raise ConfigError(message)
+        return Extract(
+            tables=tuple(table.table for table in tables),
+            started_at=now,
+            time=self.time,
+            at=self.at,
+            until=self.until,
+            until_inclusive=self.until_inclusive,
+            keep_keys=self.keep_keys,
+        )
+
+    def feed(self, extract: Extract) -> str | None:
+        """Names the series of loads that share a high-water mark. Its files' names may differ."""
+        if not self.incremental:
+            return None
+        url = urlsplit(self.source_url or "")
+        origin = url.netloc.rpartition("@")[2] + url.path, " ".join((self.query or "").split())
+        return sha256(repr((extract.tables, bare(self.incremental), origin)).encode()).hexdigest()
+
+
+async def run_job(
+    connection: Connection,
+    star: Star,
+    settings: Settings,
+    job: Job,
+    progress: Callable[[float], None],
+) -> Summary:
+    extract = job.extract(star)
+    feed = job.feed(extract)
+    mark = mark_value(await read_mark(connection, star, feed)) if feed else None
+    with ExitStack() as stack:
+        scratch = stack.enter_context(closing(Scratch()))
+        try:
+            if job.file is None:
+                source = await _query_source(star, extract, settings, scratch, job, mark)
+            else:
+                file = _open(job.file, stack)
+                source = _file_source(star, extract, settings, scratch, job, mark, file)
+        except OSError as error:
+            raise StarfeedError(f"the source can't be read: {error}") from None
+        # A query's text may hold personal data, and its URL a password.
+        name = job.file.name.encode(errors="replace").decode() if job.file else "query"
+        load = Load(connection, star, settings, source, scratch, name, job.full, job.dry_run)
+        return await load.run(progress, feed)
+
+
+def _open(path: Path, stack: ExitStack) -> BinaryIO:
+    try:
+        file = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
+    except OSError as error:
+        raise ConfigError(f"{path} can't be read: {error.strerror}") from None
+    if file.seekable():
+        return file
+    copy = stack.enter_context(TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(file, copy)
+    copy.seek(0)
+    return copy
+
+
+def _file_source(
+    star: Star,
+    extract: Extract,
+    settings: Settings,
+    scratch: Scratch,
+    job: Job,
+    mark: Any,
+    file: BinaryIO,
+) -> Source:
+    is_xml = file.read(1024).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<")
+    file.seek(0)
+    try:
+        if is_xml and not (job.delimiter or job.columns):
+            if job.incremental:
+                raise ConfigError("--incremental is for queries and delimited text")
+            etree.XMLParser(encoding=job.encoding)
+            return XmlSource(star, extract, settings, scratch, file, job.encoding)
+        text = io.TextIOWrapper(file, job.encoding or "utf-8", newline="")
+    except LookupError:
+        raise ConfigError(f"--encoding {job.encoding!r} is unknown; try cp1252 or utf-16") from None
+    paths = [paths_of(star.tables[name], extract) for name in extract.tables]
+
+    def recognized(row: Sequence[str]) -> int:
+        return sum(map(len, match_headers(list(dict.fromkeys(map(bare, row))), paths)))
+
+    rows = Delimited(text, job.delimiter, job.columns, recognized, settings.max_message_bytes)
+    source = TableSource(star, extract, settings, scratch)
+    source.take(rows.header, rows, rows.delimiter, job.null, job.incremental, mark)
+    return source
+
+
+async def _query_source(
+    star: Star, extract: Extract, settings: Settings, scratch: Scratch, job: Job, mark: Any
+) -> Source:
+    from starfeed.operations.backfill.query import Query  # SQLAlchemy is slow to import.
+
+    query = Query(job.query or "", job.incremental, mark)
+    source = TableSource(star, extract, settings, scratch)
+    await query.stream(job.source_url or settings.database, source.take)
+    source.mark = stored_mark(query.mark)
+    return source

@@ -1,0 +1,114 @@
+"""A query's rows as text cells, streamed from any SQLAlchemy source."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from functools import reduce
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import create_async_engine
+
+from starfeed.errors import ConfigError, StarfeedError
+from starfeed.model.values import as_text
+from starfeed.operations.backfill.scratch import Numbered
+from starfeed.operations.backfill.watermark import advanced, mark_column
+from starfeed.postgres.connection import connect
+from starfeed.settings import checked_url
+
+Take = Callable[[list[str], Iterable[Numbered]], None]
+
+_FETCHED = 2000
+_SPELLINGS: dict[type, Callable[[Any], str]] = {
+    str: str.strip,
+    int: str,
+    Decimal: str,
+    date: date.isoformat,
+    datetime: datetime.isoformat,
+}
+
+
+def _cell(value: Any) -> str:
+    if type(value) is str:
+        return value.strip()
+    if value is None:
+        return ""
+    return value.hex() if isinstance(value, bytes | memoryview) else as_text(value)
+
+
+def _parsed(url: str) -> sa.URL:
+    try:
+        return sa.make_url(checked_url("--source-url", url))
+    except ValueError:  # whose text may quote a piece of the password
+        raise ConfigError("--source-url can't be read; check its port") from None
+
+
+def _cells(column: Sequence[Any]) -> Iterable[str]:
+    """A column nearly always has one type, which is much quicker to spell than any."""
+    kinds = set(map(type, column))
+    return map(_SPELLINGS.get(kinds.pop(), _cell) if len(kinds) == 1 else _cell, column)
+
+
+class Query:
+    def __init__(self, sql: str, incremental: str | None, mark: Any) -> None:
+        # A colon in the user's SQL is never a parameter.
+        self._sql = sa.text(sql.strip().rstrip(";").replace(":", r"\:") + "\n")
+        self._incremental = incremental
+        self.mark = mark
+
+    async def stream(self, url: str, take: Take) -> None:
+        scheme, _, rest = url.partition("://")
+        try:
+            if scheme in ("postgresql", "postgres", "postgresql+asyncpg"):
+                url = checked_url("--source-url", f"postgresql://{rest}")
+                # Through starfeed's own connection, which understands libpq's options.
+                settings = {"default_transaction_read_only": "on"}
+                engine = create_async_engine(
+                    "postgresql+asyncpg://", async_creator=lambda: connect(url, settings)
+                )
+            elif _parsed(url).get_dialect().is_async:
+                engine = create_async_engine(url)
+            else:
+                with sa.create_engine(url, poolclass=sa.NullPool).connect() as blocking:
+                    return self._read(blocking, take)
+            try:
+                async with engine.connect() as connection:
+                    await connection.run_sync(self._read, take)
+            finally:
+                await engine.dispose()
+        except ImportError as error:
+            raise ConfigError(f"the source's driver is missing; install {error.name}") from None
+        except sa.exc.DBAPIError as error:
+            cause = str(error.orig).splitlines()[0].rpartition("'>: ")[2]
+            raise StarfeedError(f"the query failed: {cause}. Nothing was loaded") from None
+        except sa.exc.ArgumentError:
+            raise ConfigError("--source-url is not a SQLAlchemy URL that is known here") from None
+
+    def _read(self, connection: sa.Connection, take: Take) -> None:
+        statement: sa.Executable = self._sql
+        if self._incremental and self.mark is not None:
+            source = sa.select(sa.text("*")).select_from(self._sql.columns().subquery("source"))
+            names = list(connection.execute(source.where(sa.false())).keys())
+            name = names[mark_column(names, self._incremental)]
+            column: sa.ColumnClause[Any] = sa.column(sa.quoted_name(name, True))
+            # From the mark on: rows that share its value may have been committed since.
+            statement = source.where(sa.or_(column >= self.mark, column.is_(None)))
+        result = connection.execution_options(yield_per=_FETCHED).execute(statement)
+        if not result.returns_rows:
+            raise ConfigError("--query must be a SELECT")
+        header = list(result.keys())
+        # For a textual statement, `partitions` ignores yield_per and would fetch every row.
+        take(header, self._rows(header, result.partitions(_FETCHED)))
+
+    def _rows(self, header: list[str], parts: Iterable[Sequence[Any]]) -> Iterator[Numbered]:
+        marked = mark_column(header, self._incremental) if self._incremental else None
+        count = 0
+        for part in parts:
+            if marked is not None:
+                try:
+                    self.mark = reduce(advanced, (row[marked] for row in part), self.mark)
+                except TypeError:
+                    raise ConfigError("the --incremental column has mixed types") from None
+            rows = zip(*map(_cells, zip(*part, strict=True)), strict=True)
+            yield from enumerate(map(list, rows), count + 1)
+            count += len(part)

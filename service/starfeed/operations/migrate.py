@@ -1,0 +1,65 @@
+"""Brings a database up to this release and this model, in one transaction."""
+
+from starfeed.control.batch import transaction
+from starfeed.control.log import logged_members
+from starfeed.control.stored import read_stored
+from starfeed.errors import ConfigError
+from starfeed.model.star import Star
+from starfeed.pipeline.dimensions import refold
+from starfeed.postgres.connection import Connection
+from starfeed.postgres.locks import lock_schema
+from starfeed.schema.evolution import Evolution
+from starfeed.schema.migration import execute, plan_migration
+from starfeed.settings import KeyRange
+from starfeed.star.lookup import add_unknown_member
+from starfeed.star.repoint import drop_unknown_member, relink, reset_placeholders
+
+
+async def migrate(
+    connection: Connection,
+    star: Star,
+    key_range: KeyRange | None = None,
+    allow_destructive: bool = False,
+    only_if_empty: bool = False,
+) -> Evolution | None:
+    """Gives what was done, or None if there was nothing to do."""
+    async with connection.transaction(isolation="read_committed"):
+        await connection.execute(lock_schema(star, exclusive=True))
+        if only_if_empty and await read_stored(connection, star):
+            return None
+        evolution = await plan_migration(connection, star, key_range)
+        if evolution.losses and not allow_destructive:
+            raise ConfigError(
+                f"this model would {'; '.join(evolution.losses)}; "
+                "check that it is the right model, and pass --allow-destructive if so"
+            )
+        if not evolution.statements:
+            return None
+        last = [each for each in evolution.statements if each in evolution.foreign_keys]
+        await execute(connection, [each for each in evolution.statements if each not in last])
+        await connection.reload_schema_state()  # prepared statements hold the old types
+        await _move_rows(connection, star, evolution)
+        # PostgreSQL won't alter a table that has checks pending.
+        await execute(connection, ["SET CONSTRAINTS ALL IMMEDIATE", *last])
+    return evolution
+
+
+async def _move_rows(connection: Connection, star: Star, evolution: Evolution) -> None:
+    optional = {r.dimension for t in star.tables.values() for r in t.references if r.optional}
+    if not (optional or evolution.rebuilt or evolution.relinked or evolution.losses):
+        return
+    async with transaction(connection, star, "migrate", locks="") as batch:
+        for dimension in star.dimensions.values():
+            if dimension.name in optional:
+                await add_unknown_member(batch, dimension)
+        for dimension in evolution.rebuilt:
+            async for members in logged_members(connection, star, dimension):
+                await refold(batch, dimension, members)
+            await reset_placeholders(batch, dimension)
+        # A rebuild writes rows' links, but not those of its inferred members.
+        for table in star.tables.values():
+            if table in evolution.relinked or table in evolution.rebuilt:
+                await relink(batch, table)
+        for dimension in star.dimensions.values():
+            if dimension.name not in optional:
+                await drop_unknown_member(batch, dimension)

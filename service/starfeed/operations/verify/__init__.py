@@ -1,0 +1,1 @@
+"""`verify`: every rule, checked against the stored tables."""

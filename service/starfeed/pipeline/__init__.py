@@ -1,0 +1,1 @@
+"""One batch of envelopes in one transaction, whoever supplies them."""

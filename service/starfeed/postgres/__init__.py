@@ -1,0 +1,1 @@
+"""Connections, errors, locks and pieces of SQL."""

@@ -1,1 +1,0 @@
-"""The engine: changes to versions, versions to a plan. No I/O and no clock."""

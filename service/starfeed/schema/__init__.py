@@ -1,0 +1,1 @@
+"""The star's tables from the model, and the difference between two models."""

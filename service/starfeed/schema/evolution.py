@@ -1,0 +1,186 @@
+"""What it takes to bring the star's tables from one model to another."""
+
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+from sqlalchemy.schema import AddConstraint, CreateColumn, CreateIndex, CreateTable
+
+from starfeed.model.star import Dimension, Fact, Star
+from starfeed.postgres.sql import etl_table, literal, quote, star_table
+from starfeed.schema.tables import ddl, star_tables, view_ddl
+from starfeed.star.calendar import DATE_TABLE
+
+_WIDENINGS = {("integer", "bigint"), ("integer", "numeric"), ("bigint", "numeric")}
+
+
+@dataclass
+class Evolution:
+    kept: set[str]  # tables that keep their rows
+    statements: list[str] = field(default_factory=list)
+    losses: list[str] = field(default_factory=list)  # each needs --allow-destructive
+    created: list[str] = field(default_factory=list)  # names that must be free
+    replaced_views: list[str] = field(default_factory=list)  # their grants must be put back
+    # Generated columns that are dropped and added again, by table. Their indexes must be put back.
+    remade: list[tuple[str, str]] = field(default_factory=list)
+    # Those of the statements that wait until the rows have their new keys.
+    foreign_keys: set[str] = field(default_factory=set)
+    rebuilt: list[Dimension] = field(default_factory=list)  # folded again from the change log
+    relinked: list[Dimension | Fact] = field(default_factory=list)  # keys into others recomputed
+
+
+def evolve(old: Star | None, new: Star) -> Evolution:
+    before = old.tables if old else {}
+    kept = {n for n, t in new.tables.items() if n in before and _same_grain(before[n], t)}
+    evolution = Evolution(kept)
+    add = evolution.statements.append
+    tables = star_tables(new)
+    old_extras = _extras(old, star_tables(old), kept) if old else {}
+    new_extras = _extras(new, tables, kept)
+    evolution.statements += [drop for key, (_, drop) in old_extras.items() if key not in new_extras]
+    if old is None:
+        evolution.created.append(DATE_TABLE)
+        add(ddl(CreateTable(tables[DATE_TABLE])))
+    for table in reversed(before.values()):
+        if table.table not in kept:
+            _drop(evolution, new, table)
+    for name, table in new.tables.items():
+        if old and name in kept:
+            _alter(evolution, old, new, table, tables[name])
+            if _links(old, before[name], kept) != _links(new, table, set(new.tables)):
+                evolution.relinked.append(table)
+            continue
+        names = [name, table.view] if isinstance(table, Dimension) else [name]
+        evolution.created += [] if name in before else names
+        add(ddl(CreateTable(tables[name])))
+        if isinstance(table, Dimension):
+            add(view_ddl(new, table))
+    evolution.statements += [make for key, (make, _) in new_extras.items() if key not in old_extras]
+    evolution.foreign_keys = {
+        ddl(AddConstraint(key)) for each in tables.values() for key in each.foreign_key_constraints
+    }
+    return evolution
+
+
+def _same_grain(old: Dimension | Fact, new: Dimension | Fact) -> bool:
+    if isinstance(old, Fact) and isinstance(new, Fact) and old.row_key != new.row_key:
+        return False
+    return old.key == new.key and all(_keeps(old.key_types[n], new.key_types[n]) for n in new.key)
+
+
+def _keeps(old_type: str, new_type: str | None) -> bool:
+    return old_type == new_type or (old_type, new_type) in _WIDENINGS
+
+
+def _extras(
+    star: Star, tables: dict[str, sa.Table], kept: set[str]
+) -> dict[object, tuple[str, str]]:
+    """Indexes and foreign keys, as (create, drop). Equal keys mean that one can stay."""
+    extras: dict[object, tuple[str, str]] = {}
+    for name, model in star.tables.items():
+        table = tables[name]
+        types = model.value_types
+        for index in sorted(table.indexes, key=lambda each: str(each.name)):
+            make = ddl(CreateIndex(index))
+            drop = f"DROP INDEX IF EXISTS {star_table(star, str(index.name))}"
+            as_of = None if isinstance(model, Dimension) else types[model.as_of]
+            extras[make, as_of, name in kept or id(star)] = make, drop
+        for key in sorted(table.foreign_key_constraints, key=lambda each: str(each.name)):
+            make = ddl(AddConstraint(key))
+            drop = (
+                f"ALTER TABLE {star_table(star, name)} "
+                f"DROP CONSTRAINT IF EXISTS {quote(str(key.name))}"
+            )
+            stays = {name, key.referred_table.name} <= kept | {DATE_TABLE}
+            extras[make, stays or id(star)] = make, drop
+    return extras
+
+
+def _links(star: Star, table: Dimension | Fact, standing: set[str]) -> object:
+    """All that a table's keys into dimensions and days depend on."""
+    types = table.value_types
+    return (
+        star.file.warehouse.timezone,
+        {(column, name, types[name]) for column, name in table.date_keys.items()},
+        {
+            (each, star.dimensions[each.dimension].table in standing, *map(types.get, each.fields))
+            for each in table.references
+        },
+    )
+
+
+def _drop(evolution: Evolution, star: Star, table: Dimension | Fact) -> None:
+    again = " and make it again, empty, under its new key" if table.table in star.tables else ""
+    evolution.losses.append(f"drop {table.table}{again}")
+    books, column = ["fact_head"], "fact"
+    if isinstance(table, Dimension):
+        books, column = ["change", *([] if again else ["erased"])], "dimension"
+        evolution.statements.append(f"DROP VIEW IF EXISTS {star_table(star, table.view)}")
+    evolution.statements.append(f"DROP TABLE {star_table(star, table.table)}")
+    evolution.statements += [
+        f"DELETE FROM {etl_table(star, name)} WHERE {column} = {literal(table.name)}"
+        for name in books
+    ]
+
+
+def _alter(
+    evolution: Evolution, old_star: Star, star: Star, new: Dimension | Fact, table: sa.Table
+) -> None:
+    old = old_star.tables[new.table]
+    old_types, new_types = old.value_types | old.link_types, new.value_types | new.link_types
+    old_fields, new_fields = _stored_fields(old), _stored_fields(new)
+    dropped = [
+        name
+        for name, kind in old_types.items()
+        if not _keeps(kind, new_types.get(name)) or (name in old_fields) != (name in new_fields)
+    ]
+    widened = [n for n, kind in old_types.items() if n not in dropped and kind != new_types[n]]
+    added = [name for name in new_types if name not in old_types or name in dropped]
+    # PostgreSQL won't retype a column under a generated one, and these lose nothing when remade.
+    retyped = [quote(name)[1:-1].lower() for name in {*widened, *(set(dropped) & set(added))}]
+    stay = {
+        each
+        for each in set(old.generated) & set(new.generated)
+        if not any(name in each.sql.lower() for name in retyped)
+    }
+    again = {each.name for each in new.generated if each not in stay}
+    evolution.remade += [(new.table, each.name) for each in old.generated if each.name in again]
+    lost = [name for name in dropped if name in old_fields]
+    dropped = [each.name for each in old.generated if each not in stay] + dropped
+    added += [each.name for each in new.generated if each not in stay]
+
+    evolution.losses += [f"drop the values of {new.table}.{name}" for name in lost]
+    add, alter = evolution.statements.append, f"ALTER TABLE {star_table(star, new.table)}"
+    if isinstance(new, Dimension) and (dropped or widened):
+        evolution.replaced_views.append(new.view)
+        add(f"DROP VIEW IF EXISTS {star_table(star, new.view)}")
+    for name in dropped:
+        add(f"{alter} DROP COLUMN {quote(name)}")
+    for name in widened:
+        add(f"{alter} ALTER COLUMN {quote(name)} TYPE {new_types[name]}")
+    for name in added:
+        add(f"{alter} ADD COLUMN {ddl(CreateColumn(table.c[name]))}")
+    if not (isinstance(old, Dimension) and isinstance(new, Dimension)):
+        return
+    if dropped or widened or added:
+        add(view_ddl(star, new))
+    if lost:
+        names = ", ".join(map(literal, lost))
+        add(
+            f"""UPDATE {etl_table(star, "change")} SET "values" = "values" - ARRAY[{names}] """
+            f"WHERE dimension = {literal(new.name)}"
+        )
+    if lost or _history(old, old) != _history(new, old):
+        evolution.rebuilt.append(new)
+
+
+def _stored_fields(table: Dimension | Fact) -> set[str]:
+    return {*table.fields, *(table.line_fields if isinstance(table, Fact) else ())}
+
+
+def _history(dimension: Dimension, old: Dimension) -> object:
+    """All that shapes versions. A new column is all NULL, unless it has an inferred value."""
+    return dimension.first_valid_from, {
+        (f.name, f.scd, f.per_version, f.previous, f.current, f.inferred)
+        for f in dimension.attributes
+        if f.name in old.fields or f.inferred is not None
+    }

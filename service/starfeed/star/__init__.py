@@ -1,0 +1,1 @@
+"""Rows of dimensions and facts, key lookup and the calendar."""

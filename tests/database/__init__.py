@@ -1,0 +1,1 @@
+"""The pipeline and the operations, against a real PostgreSQL."""

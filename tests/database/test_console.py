@@ -1,0 +1,206 @@
+"""The console's pages, and who may ask for them."""
+
+import http.client
+from contextlib import contextmanager
+from datetime import timedelta
+from urllib.parse import urlencode, urljoin, urlsplit
+from xml.sax.saxutils import escape
+
+import asyncpg
+import lxml.html
+import pytest
+
+from starfeed.console.charts import OTHER, read_trend
+from starfeed.console.server import serve_console
+from starfeed.model.load import load_model
+from starfeed.operations import status
+from starfeed.settings import Address, Settings
+from tests.support.browser import rendered
+from tests.support.harness import customer, hour, order, xml
+from tests.support.ports import closed_port
+
+MARKUP = "<script>document.title='run'</script><img src=x>\"'&amp;"
+STORES = """
+[dimensions.store]
+queue = "store"
+record = "store"
+key = ["region", "opened"]
+[dimensions.store.columns]
+region = {}
+opened = { type = "date", format = "%d/%m/%Y" }
+manager = {}
+"""
+
+
+class Site:
+    def __init__(self, url):
+        self.url = url
+
+    def ask(self, path, method="GET", **headers):
+        connection = http.client.HTTPConnection(urlsplit(self.url).netloc, timeout=30)
+        connection.request(method, path, headers=headers)
+        with connection.getresponse() as response:
+            return response, response.read().decode()
+
+    def page(self, path, code=200):
+        response, text = self.ask(path)
+        assert response.status == code, text
+        return lxml.html.fromstring(text)
+
+    def pages(self, path):
+        """A page, and those that its `next` links lead to."""
+        while path:
+            yield (page := self.page(path))
+            path = next(
+                (urljoin(path, each) for each in page.xpath("//a[@rel='next']/@href")), None
+            )
+
+
+@contextmanager
+def console_on(database_url):
+    settings = Settings(database_url=database_url, amqp_url=None, amqp_url_file=None)
+    with serve_console(Address("127.0.0.1", 0), settings, load_model(None)) as url:
+        yield Site(url)
+
+
+@pytest.fixture
+def site(warehouse):
+    with console_on(warehouse.url) as started:
+        yield started
+
+
+def table(page, title=""):
+    """The rows of the table under a heading, by column name."""
+    rows = page.xpath(f"//section[starts-with(string(h2), '{title}')]/table//tr")
+    cells = [[" ".join(cell.text_content().split()) for cell in row] for row in rows]
+    return [dict(zip(cells[0], row, strict=True)) for row in cells[1:]]
+
+
+def column(pages, name, title=""):
+    return [row[name] for page in pages for row in table(page, title)]
+
+
+async def test_a_browser_shows_markup_in_a_name_as_text(warehouse, site, tmp_path):
+    await warehouse.load(customer(at=1, firstname=escape(MARKUP), city=escape(MARKUP)))
+    page = await rendered(f"{site.url}/member?dimension=customer&key=1", tmp_path)
+    assert column([page], "first_name", "Versions") == [MARKUP]
+    assert page.findtext(".//title") == "Member · starfeed"
+    assert not page.xpath("//script | //img")
+
+
+async def test_every_page_escapes_and_needs_nothing_from_outside(warehouse, site):
+    await warehouse.load(customer(at=1, city=escape(MARKUP)), customer(escape(MARKUP)))
+    await warehouse.load(("order", MARKUP + "\0\u202e"), headers={MARKUP: MARKUP})
+    search = urlencode({"dimension": "customer", "column": "city", "text": MARKUP})
+    for path in ("/", "/rejects", "/reject?id=1", "/reject?id=2", f"/search?{search}"):
+        page = site.page(path)
+        assert "<script>" in page.text_content()
+        assert not page.xpath("//script | //img | //*[@style]")
+        assert not [link for *_, link, _ in page.iterlinks() if urlsplit(link).netloc]
+    assert site.page("/reject?id=2").findtext(".//pre") == MARKUP + "\\x00\\u202e"
+
+
+async def test_a_member_has_its_versions_changes_and_facts(warehouse, site):
+    await warehouse.load(customer(at=0, city="A"), customer(at=20, city="C"), order(1, 15))
+    late = await warehouse.load(customer(at=10, city="B"))
+    page = site.page("/member?dimension=customer&key=1")
+    assert column([page], "city", "Versions") == ["C", "B", "A"]
+    assert column([page], "", "Changes") == ["", "late", ""]
+    assert [(row[""], row["Rows"]) for row in table(page, "Facts")] == [("v2", "1")]
+    spans = [(bar.get("x"), bar.get("width")) for bar in page.find_class("span")]
+    assert spans == [("90.0%", "10.0%"), ("46.5%", "43.5%"), ("3.0%", "43.5%")]
+    changed = table(site.page(f"/batch?id={late.batch_id}"))
+    assert {"Table": "fact_order_line", "Action": "repointed", "Count": "1"} in changed
+
+
+async def test_members_without_a_real_version(warehouse, site):
+    await warehouse.load(order(1, 1, customer=7), customer(8, at=1, deleted="true"))
+    inferred, deleted = (site.page(f"/member?dimension=customer&key={key}") for key in (7, 8))
+    assert column([inferred], "valid_to", "Versions") == ["inferred"]
+    assert column([deleted], "", "Changes") == ["delete"]
+
+
+async def test_paging_misses_and_repeats_nothing(warehouse, site):
+    for at in range(55):
+        await warehouse.load(customer(at=at, city=f"C{at}"), ("order", f"<bad{at}>"))
+    cities = [f"C{at}" for at in reversed(range(55))]
+    history = list(site.pages("/member?dimension=customer&key=1"))
+    assert column(history, "city", "Versions") == column(history, "city", "Changes") == cities
+    assert column(site.pages("/search?dimension=customer&column=city&text=c"), "city") == cities
+    assert column(site.pages("/rejects"), "Reject") == [str(n) for n in range(55, 0, -1)]
+    assert column(site.pages("/rejects?queue=customer"), "Reject") == []
+    ids = await warehouse.rows("SELECT batch_id::text, source FROM etl.batch ORDER BY -batch_id")
+    assert column(site.pages("/batches"), "Batch") == [n for n, _ in ids]
+    orders = [n for n, source in ids if source == "order"]
+    assert column(site.pages("/batches?source=order"), "Batch") == orders
+
+
+async def test_a_search_that_runs_out_of_time_goes_on(warehouse, site, monkeypatch):
+    monkeypatch.setattr(status, "_SEARCH_SECONDS", 0)
+    monkeypatch.setattr(status, "_SEARCH_STRIDE", 2)
+    await warehouse.load(*(customer(n, city="5%" if n % 3 == 0 else "55") for n in range(10)))
+    pages = list(site.pages("/search?dimension=customer&column=city&text=5%25"))
+    assert len(pages) > 2
+    assert sorted(column(pages, "customer_id")) == ["0", "3", "6", "9"]
+
+
+async def test_a_composite_key_in_the_stored_model(database):
+    await database.migrate(STORES)
+    await database.load(("store", xml("store", region="N/&amp;", opened="03/04/2024", manager="M")))
+    with console_on(database.url) as site:
+        found = site.page("/search?dimension=store&column=manager&text=m")
+        assert len(found.xpath("//input[@name='key']")) == 2
+        typed = "/member?dimension=store&key=N/%26&key=03/04/2024"
+        for path in (typed, "/" + found.xpath("//td/a/@href")[0]):
+            assert column([site.page(path)], "manager", "Versions") == ["M"]
+        site.page("/member?dimension=store&key=N", 400)
+        site.page("/member?dimension=store&member=[1,2]", 400)
+
+
+async def test_the_trend_sums_messages_and_follows_each_queues_age(warehouse):
+    for source, minute, messages in (
+        *(("product", -120, 1), ("customer", -10, 1), ("customer", 1.25, 3)),
+        *(("customer", 1.5, 4), ("order", 30, 5), ("load", 30, 9)),
+    ):
+        await warehouse.rows(
+            """INSERT INTO etl.batch (source, started_at, finished_at, messages, repeats, rejects,
+               skipped) VALUES ($1, $2, $2, $3, 0, 0, 0)""",
+            *(source, hour(minute / 60), messages),
+        )
+    await warehouse.rows("DELETE FROM etl.batch WHERE source = 'migrate'")
+    trend = await read_trend(warehouse.connection, warehouse.star, hour(1), timedelta(hours=1))
+    busy = {name: {s: n for s, n in enumerate(each) if n} for name, each in trend.messages.items()}
+    assert busy == {"customer": {1: 7}, "product": {}, "order": {30: 5}, OTHER: {30: 9}}
+    assert trend.ages["customer"][:3] == [660, 30, 90]
+    assert trend.ages["order"][29:31] == [None, 60]
+    assert trend.ages["product"][-1] == 3 * 3600
+
+
+def test_requests_that_are_refused(site):
+    for host, code in (("localhost:1", 200), ("[::1]", 200), ("localhost.example", 421), ("", 421)):
+        response, _ = site.ask("/", Host=host)
+        assert response.status == code
+        assert response.getheader("Cache-Control") == "no-store"
+        assert "default-src 'none'" in response.getheader("Content-Security-Policy")
+    assert site.ask("/", "POST")[0].status == 405
+    assert site.ask("/style.css")[0].getheader("Content-Type").startswith("text/css")
+    for path in ("/metrics", "/reject?id=9", "/batch?id=9", "/member?dimension=customer&key=9"):
+        site.page(path, 404)
+    for path in (
+        *("/?window=1y", "/batches?before=-1", f"/reject?id={2**63}", "/rejects?reason=%00"),
+        *("/member?dimension=customer&key=x", "/search?dimension=customer&column=x&text=x"),
+    ):
+        site.page(path, 400)
+
+
+async def test_its_sessions_cannot_write(warehouse):
+    async with status.read_only(warehouse.url) as connection:
+        with pytest.raises(asyncpg.ReadOnlySQLTransactionError):
+            await connection.execute("DELETE FROM etl.batch")
+
+
+def test_an_outage_is_a_plain_page():
+    with closed_port() as port, console_on(f"postgresql://u:hush@127.0.0.1:{port}/d") as site:
+        text = site.page("/", 503).text_content()
+    assert "PostgreSQL is unavailable" in text
+    assert "hush" not in text

@@ -1,0 +1,227 @@
+"""How tests drive starfeed: its loader in this process, or its commands in their own."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+import pika
+import pytest
+from pamqp.commands import Basic
+
+from starfeed.broker.delivery import Delivery, digest
+from starfeed.control.checkpoints import read_position
+from starfeed.model.load import builtin_text, parse_model
+from starfeed.operations.migrate import migrate
+from starfeed.postgres.connection import connect
+from starfeed.settings import Settings
+from starfeed.worker.intake import QueueLoader
+
+START = datetime(2024, 1, 1, tzinfo=UTC)
+
+
+def hour(number):
+    return None if number is None else START + timedelta(hours=number)
+
+
+def hours(moment):
+    return None if moment is None else (moment - START) / timedelta(hours=1)
+
+
+def xml(tag, **children):
+    """An element with a child for each keyword. None is an empty child."""
+    inner = "".join(f"<{k}/>" if v is None else f"<{k}>{v}</{k}>" for k, v in children.items())
+    return f"<{tag}>{inner}</{tag}>"
+
+
+def _timed(at, values):
+    return values if at is None else values | {"updatedat": hour(at).isoformat()}
+
+
+def customer(id=1, at=None, **values):
+    """A (queue, body) for the built-in model, `at` so many hours after START."""
+    return "customer", xml("customer", id=id, **_timed(at, values))
+
+
+def product(code="P", at=None, **values):
+    return "product", xml("product", code=code, **_timed(at, values))
+
+
+def order(id, as_of, customer=1, lines=(("P", 1, "1.00"),), at=None, **values):
+    items = "".join(xml("line", product=p, quantity=q, unitprice=u) for p, q, u in lines)
+    day = as_of if isinstance(as_of, str) else hour(as_of).isoformat()
+    values = {"id": id, "customerid": customer, "orderdate": day, "lines": items, **values}
+    return "order", xml("order", **_timed(at, values))
+
+
+def _bytes(body):
+    return body.encode() if isinstance(body, str) else body
+
+
+class Warehouse:
+    """A real database behind the worker's own loader, without the broker."""
+
+    def __init__(self, url, connection):
+        self.url, self.connection, self.star = url, connection, None
+
+    async def migrate(self, model=None, **options):
+        star = parse_model(model or builtin_text())
+        evolution = await migrate(self.connection, star, **options)
+        self.star = star
+        return evolution
+
+    async def reset(self, model=None):
+        await self.connection.execute("DROP SCHEMA IF EXISTS dw, etl CASCADE")
+        await self.migrate(model)
+
+    async def load(self, *messages, **properties):
+        """Commits one batch for each queue among the (queue, body) messages; gives the last."""
+        for queue in dict.fromkeys(queue for queue, _ in messages):
+            loader = QueueLoader(self.star, queue, Settings())
+            loader.position = await read_position(self.connection, self.star, queue)
+            now = time.time_ns() // 1000
+            deliveries = [
+                Delivery(0, False, queue, Basic.Properties(**properties), body, digest(body), now)
+                for body in (_bytes(body) for name, body in messages if name == queue)
+            ]
+            batch = await loader.commit(self.connection, loader.read(deliveries))
+        return batch
+
+    async def rows(self, sql, *arguments):
+        return [tuple(row) for row in await self.connection.fetch(sql, *arguments)]
+
+    async def value(self, sql, *arguments):
+        return await self.connection.fetchval(sql, *arguments)
+
+    async def versions(self, columns="city", table="dim_customer", where="true"):
+        """(*columns, from, to) of each version, with times in hours after START."""
+        rows = await self.rows(
+            f"SELECT {columns}, valid_from, valid_to FROM dw.{table} "
+            f"WHERE {where} ORDER BY valid_from"
+        )
+        return [(*values, hours(start), hours(end)) for *values, start, end in rows]
+
+
+@pytest.fixture
+async def database(database_url):
+    """A Warehouse without tables."""
+    connection = await connect(database_url)
+    yield Warehouse(database_url, connection)
+    connection.terminate()
+
+
+@pytest.fixture
+async def warehouse(database):
+    """A Warehouse on the built-in model."""
+    await database.migrate()
+    return database
+
+
+class Worker:
+    def __init__(self, command, environment, log_path):
+        self.log_path = log_path
+        with log_path.open("w") as log:
+            self.process = subprocess.Popen(command, env=environment, stderr=log)
+
+    def events(self, name):
+        lines = self.log_path.read_text().splitlines(keepends=True)
+        entries = [json.loads(line) for line in lines if line[0] == "{" and line[-1] == "\n"]
+        return [entry for entry in entries if entry["event"] == name]
+
+    def get(self, path):
+        """The status and text of one of the worker's endpoints."""
+        url = self.events("started")[0]["metrics"].removesuffix("/metrics") + path
+        try:
+            with urllib.request.urlopen(url, timeout=10) as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()
+
+    def is_ready(self):
+        return bool(self.events("started")) and self.get("/readyz")[0] == 200
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Commands:
+    """The `starfeed` command, set up for one database and one vhost."""
+
+    def __init__(self, folder, **settings):
+        self.folder, self.workers = folder, []
+        self.environment = {k: v for k, v in os.environ.items() if not k.startswith("STARFEED_")}
+        self.set(metrics_address="127.0.0.1:0", **settings)
+
+    def set(self, **settings):
+        self.environment |= {f"STARFEED_{k.upper()}": str(v) for k, v in settings.items()}
+
+    def use_model(self, text):
+        path = self.folder / "model.toml"
+        path.write_text(text)
+        self.set(model=path)
+
+    def __call__(self, *arguments, code=0, input=None):
+        command = [sys.executable, "-m", "starfeed", *map(str, arguments)]
+        done = subprocess.run(
+            command, env=self.environment, input=input, capture_output=True, text=True, timeout=120
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    def json(self, *arguments, code=0):
+        return json.loads(self(*arguments, "--json", code=code).stdout)
+
+    def start(self, *arguments):
+        command = [sys.executable, "-m", "starfeed", "run", *map(str, arguments)]
+        worker = Worker(command, self.environment, self.folder / f"worker{len(self.workers)}.log")
+        self.workers.append(worker)
+        return worker
+
+    @contextmanager
+    def channel(self):
+        # pika, since aio-pika gives every message an id, and plain ones matter most.
+        parameters = pika.URLParameters(self.environment["STARFEED_AMQP_URL"])
+        with pika.BlockingConnection(parameters) as connection:
+            yield connection.channel()
+
+    def publish(self, *messages, **properties):
+        with self.channel() as channel:
+            channel.tx_select()
+            for queue, body in messages:
+                sent = pika.BasicProperties(delivery_mode=2, **properties)
+                channel.basic_publish("", queue, _bytes(body), sent)
+            channel.tx_commit()
+
+    def waiting(self, queue):
+        with self.channel() as channel:
+            return channel.queue_declare(queue, passive=True).method.message_count
+
+    def close(self):
+        for worker in self.workers:
+            worker.kill()
+
+
+@pytest.fixture
+def starfeed(tmp_path, database_url, amqp_url):
+    commands = Commands(tmp_path, database_url=database_url, amqp_url=amqp_url)
+    yield commands
+    commands.close()
+
+
+async def eventually(condition, seconds=30):
+    """Waits until a function, or an async one, gives something true, and returns that."""
+    deadline = time.monotonic() + seconds
+    while True:
+        result = condition()
+        if result := await result if asyncio.iscoroutine(result) else result:
+            return result
+        assert time.monotonic() < deadline, f"still not true after {seconds} s"
+        await asyncio.sleep(0.05)

@@ -1,0 +1,55 @@
+"""How tests run `load` in this process, and the commands that a page of the docs gives."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from starfeed.control.rejects import Selection
+from starfeed.operations.backfill.job import Job, run_job
+from starfeed.operations.replay import replay
+from starfeed.operations.verify.rules import verify
+from starfeed.settings import Settings
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(name="load")
+async def load_fixture(warehouse, tmp_path):
+    """Runs a job, with `text` as its file. Whatever a test loads, `verify` must pass after it."""
+
+    async def run(tables, text=None, batch_size=2000, **options):
+        if text is not None:
+            options["file"] = tmp_path / "extract"
+            options["file"].write_bytes(text.encode() if isinstance(text, str) else text)
+        settings = Settings(database_url=warehouse.url, batch_size=batch_size)
+        job = Job(tables.split(), **options)
+        return await run_job(warehouse.connection, warehouse.star, settings, job, lambda _: None)
+
+    yield run
+    assert not (await verify(warehouse.connection, warehouse.star)).findings
+
+
+def counts(summary, table="dim_customer"):
+    return dict(+summary.counts[table])
+
+
+async def replayed(warehouse, *ids, corrected=None):
+    """Why each reject failed again, or None."""
+    body = corrected and corrected.encode()
+    attempts = replay(warehouse.connection, warehouse.star, Settings(), Selection(ids), body)
+    return [each.rejection and each.rejection.reason async for each in attempts]
+
+
+async def stored(warehouse, *tables):
+    """Every row, with the transaction that last wrote it."""
+    return [
+        await warehouse.rows(f"SELECT t::text, xmin::text FROM {table} AS t ORDER BY 1")
+        for table in tables
+    ]
+
+
+def documented(page, heading):
+    """The first block of code under a heading."""
+    section = (ROOT / "docs" / page).read_text().partition(f"## {heading}\n")[2]
+    return re.search(r"```\w+\n(.*?)```", section, re.DOTALL)[1]

@@ -1,0 +1,1 @@
+"""starfeed as processes, between real servers."""

@@ -1,0 +1,56 @@
+"""The manual's commands and queries run, and its links lead somewhere."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from starfeed.cli.main import app
+from starfeed.settings import Settings
+from tests.support.harness import customer, order
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+async def test_getting_started_gives_what_it_says(starfeed, database, tmp_path):
+    _install, *steps = blocks("getting-started.md", "sh")
+    path = f"{Path(sys.executable).parent}:{starfeed.environment['PATH']}"
+    environment = starfeed.environment | {"PATH": path}
+    subprocess.run(["sh", "-ec", "".join(steps)], cwd=tmp_path, env=environment, check=True)
+    assert [city for city, *_ in await database.versions(table="dim_shop")] == ["Leeds", "York"]
+    sold = await database.rows("SELECT city FROM dw.fact_sale JOIN dw.dim_shop USING (shop_key)")
+    assert sold == [("York",)]
+
+
+async def test_the_queries_on_history_give_what_it_says(warehouse):
+    await warehouse.load(
+        customer(at=0, city="Chicago"),
+        customer(at=24 * 150, city="Los Angeles"),
+        order(1, "2024-03-01T10:00:00Z"),
+    )
+    then, now, moment, audit = [await warehouse.rows(q) for q in blocks("history.md", "sql")]
+    assert (then, now) == ([("Chicago", 1)], [(2024, 3, "Los Angeles", 1)])
+    assert moment == [(1, "Chicago")]
+    assert [row[1] for row in audit] == ["customer", "customer"]
+
+
+def test_every_command_and_setting_is_on_its_page():
+    page = (ROOT / "docs" / "commands.md").read_text()
+    names = [f"`{command.callback.__name__}" for command in app.registered_commands]
+    names += [f"`STARFEED_{name.upper()}`" for name in Settings.model_fields]
+    assert [name for name in names if name not in page] == []
+
+
+def test_links_lead_to_files():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")]
+    links = [
+        page.parent / target
+        for page in pages
+        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
+    ]
+    assert links
+    assert [link for link in links if not link.exists()] == []
