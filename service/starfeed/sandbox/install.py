@@ -5,7 +5,7 @@ import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from starfeed.errors import StarfeedError
@@ -23,6 +23,11 @@ def cache_folder() -> Path:
 
 def install(name: str, specs: Sequence[str]) -> Path:
     """Return a prefix that holds the conda packages `specs`, with their programs in `bin`."""
+    return cached(name, specs, lambda prefix: run_blocking(_download(specs, prefix)))
+
+
+def cached(name: str, specs: Sequence[str], fill: Callable[[Path], None]) -> Path:
+    """Return the cache's folder for `specs`, which `fill` makes the first time."""
     digest = hashlib.sha256("\n".join(sorted(specs)).encode()).hexdigest()[:8]
     prefix = cache_folder() / f"{name}-{digest}"
     complete = prefix / ".complete"
@@ -37,7 +42,7 @@ def install(name: str, specs: Sequence[str]) -> Path:
             if not complete.exists():
                 print(f"Installing {', '.join(specs)} into {prefix}, once", file=sys.stderr)
                 shutil.rmtree(prefix, ignore_errors=True)
-                run_blocking(_download(specs, prefix))
+                fill(prefix)
                 complete.touch()
     except OSError as error:
         raise StarfeedError(
