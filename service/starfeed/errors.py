@@ -18,7 +18,7 @@ class OutageError(StarfeedError):
 
     def __init__(self, server: str, cause: str) -> None:
         super().__init__(f"{server} is unavailable ({cause}); check that it is up, and its URL")
-        self.server = server
+        self.server, self.cause = server, cause
 
 
 class RejectionError(Exception):

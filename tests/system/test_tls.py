@@ -78,6 +78,15 @@ async def test_messages_load_over_verified_tls(tls, starfeed):
         assert await connection.fetchval("SELECT city FROM dw.dim_customer") == city
 
 
+def test_sslrootcert_system_verifies_against_the_systems_authorities(tls, starfeed):
+    base, _, authority = tls.database.partition("?sslmode=verify-full&sslrootcert=")
+    migrate = ("migrate", "--sql", "--database-url", f"{base}?sslrootcert=system")
+    starfeed.environment["SSL_CERT_FILE"] = authority.replace("ca.pem", "stranger.pem")
+    assert "certificate can't be verified" in starfeed(*migrate, code=2).stderr
+    starfeed.environment["SSL_CERT_FILE"] = authority
+    starfeed(*migrate)
+
+
 @pytest.mark.parametrize(
     ("server", "ca", "cause", "remedy"),
     [

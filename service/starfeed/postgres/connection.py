@@ -1,77 +1,44 @@
-"""Connections to PostgreSQL, and the one place where its errors become starfeed's."""
+"""Connections to PostgreSQL: to the first host that will do, with the settings starfeed needs."""
 
-import ssl
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from typing import TYPE_CHECKING, TypeAlias
-from urllib.parse import parse_qsl, urlencode
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 import asyncpg
 
-from starfeed.errors import ConfigError, OutageError, RejectionError, StarfeedError
+from starfeed.errors import OutageError, RejectionError, StarfeedError
 from starfeed.postgres.codecs import CODECS
+from starfeed.postgres.errors import SERVER, ConflictError, translated, translated_login
+from starfeed.postgres.hosts import CONNECT_SECONDS, Host, Role, read_hosts
+from starfeed.postgres.probes import Connection, read_backend, require_own_session
 
-if TYPE_CHECKING:
-    Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
-else:
-    Connection = asyncpg.Connection
-
-SERVER = "PostgreSQL"
-APPLICATION = "starfeed"
-CONNECT_SECONDS = 10
+__all__ = [
+    "SERVER",
+    "ConflictError",
+    "Connection",
+    "connect",
+    "connect_host",
+    "connected",
+    "find_host",
+    "require_zone",
+    "translated",
+]
 
 _SETTINGS = {
-    "application_name": APPLICATION,
-    # Re-pointing a member's facts takes as long as it takes; silence is noticed another way.
+    # Re-pointing a member's facts takes as long as it takes, and so does reading a load's source,
+    # whatever limits the role or the database has. Silence is noticed another way.
     "statement_timeout": "0",
+    "lock_timeout": "0",
+    "transaction_timeout": "0",
+    "idle_session_timeout": "0",
+    "idle_in_transaction_session_timeout": "0",
     "jit": "off",
 }
-# libpq keeps these to itself, while asyncpg would send them to the server.
-_CLIENT_ONLY = ("connect_timeout", "keepalives", "tcp_user_timeout", "application_name")
-_UNSUPPORTED = ("channel_binding", "gssencmode")
-
-# By SQLSTATE, or its class.
-_OUTAGES = ("08", "53", "57", "58", "25006", "25P03", "25P04", "55P03")
-_REFUSALS = ("22", "23", "54", "P0")
-_CONFLICTS = ("40001", "40P01")
 
 
-class ConflictError(StarfeedError):
-    """A deadlock. The transaction is tried again."""
-
-
-async def connect(url: str, settings: dict[str, str] | None = None) -> Connection:
-    base, _, query = url.partition("?")
-    options = [
-        (name, value)
-        for name, value in parse_qsl(query)
-        if not name.startswith(_CLIENT_ONLY) and not (name in _UNSUPPORTED and value != "require")
-    ]
-    if required := [name for name, _ in options if name in _UNSUPPORTED]:
-        raise ConfigError(f"{required[0]}=require is not supported; use sslmode=verify-full")
-    with translated():
-        try:
-            connection = await asyncpg.connect(
-                f"{base}?{urlencode(options)}",
-                timeout=CONNECT_SECONDS,
-                server_settings=_SETTINGS | (settings or {}),
-            )
-        except (FileNotFoundError, PermissionError) as error:
-            raise OutageError(SERVER, f"a socket or TLS file can't be opened: {error}") from None
-        except ssl.SSLCertVerificationError as error:
-            raise ConfigError(
-                f"{SERVER}'s certificate can't be verified ({error.verify_message}); "
-                "check the host and sslrootcert in STARFEED_DATABASE_URL"
-            ) from None
-        except ValueError:
-            # The parser's message may quote a piece of the password.
-            raise ConfigError(
-                "the database URL can't be read; check its options and TLS files, and "
-                "percent-encode any @ : / ? # in the password"
-            ) from None
-        for name, codec in CODECS.items():
-            await connection.set_type_codec(name, schema="pg_catalog", format="tuple", **codec)
-    return connection
+async def connect(url: str, settings: Mapping[str, str] | None = None) -> Connection:
+    return (await find_host(url, settings))[1]
 
 
 @asynccontextmanager
@@ -87,37 +54,78 @@ async def connected(url: str) -> AsyncIterator[Connection]:
         connection.terminate()
 
 
-@contextmanager
-def translated() -> Iterator[None]:
-    try:
-        yield
-    except asyncpg.PostgresError as error:
-        raise _translate(error) from None
-    except (asyncpg.InterfaceError, asyncpg.InternalClientError):
-        raise OutageError(SERVER, "the connection closed") from None
-    except OSError as error:
-        raise OutageError(SERVER, str(error) or "no answer") from None
+async def find_host(url: str, settings: Mapping[str, str] | None = None) -> tuple[Host, Connection]:
+    """As in libpq, a host that is away is passed over, and one that refuses the login is final."""
+    hosts, roles = read_hosts(url)
+    failures: dict[Host, OutageError] = {}
+    for role in roles:
+        for host in hosts:
+            if host in failures and not isinstance(failures[host], _WrongRoleError):
+                continue
+            try:
+                return host, await connect_host(host, settings, role)
+            except OutageError as failure:
+                failures[host] = failure
+    if len(failures) == 1:
+        raise failures[hosts[0]]
+    causes = [f"{host.address}:{host.port}: {failure.cause}" for host, failure in failures.items()]
+    raise OutageError(SERVER, "; ".join(causes))
 
 
-def _translate(error: asyncpg.PostgresError) -> Exception:
-    state = error.sqlstate or ""
-    message = str(error.args[0]) if error.args else state
-    if state.startswith(_OUTAGES):
-        return OutageError(SERVER, message)
-    if state in _CONFLICTS:
-        return ConflictError(f"{SERVER}: {message}; run it again")
-    if state == "2200H":
-        return StarfeedError(
-            f"the surrogate keys have run out ({message}); "
-            "widen STARFEED_KEY_RANGE and run `starfeed migrate`"
-        )
-    if state.startswith(_REFUSALS):
-        detail = error.detail if state == "23505" else None
-        return RejectionError("refused", f"{SERVER} refused it: {message}. {detail or ''}".strip())
-    if state.startswith(("28", "3D")):
-        return ConfigError(f"{SERVER}: {message}; check STARFEED_DATABASE_URL")
-    if state == "42501":
-        return StarfeedError(f"{SERVER}: {message}; grant it to starfeed's role")
-    if state == "2BP01":
-        return StarfeedError(f"{SERVER}: {message} ({error.detail}); drop those first")
-    return StarfeedError(f"{SERVER}: {message} (SQLSTATE {state})")
+class _WrongRoleError(OutageError):
+    """The server answers, but isn't the one that is wanted, as during a failover."""
+
+
+async def connect_host(
+    host: Host, settings: Mapping[str, str] | None = None, role: Role = Role.ANY
+) -> Connection:
+    with translated_login(host.over_tcp):
+        async with asyncio.timeout(host.seconds):
+            connection = await _log_in(host)
+            try:
+                backend = await read_backend(connection)
+                if not role.fits(backend.in_recovery, backend.read_only):
+                    raise _WrongRoleError(SERVER, f"the server is not {role}")
+                await require_own_session(connection, backend.pid, partial(_log_in, host))
+                await _configure(connection, {**_SETTINGS, **(settings or {})})
+            except BaseException:
+                connection.terminate()
+                raise
+    return connection
+
+
+async def _log_in(host: Host) -> Connection:
+    connection = await asyncpg.connect(
+        host.driver_url,
+        host=host.address,
+        port=host.port,
+        timeout=host.seconds,
+        server_settings={"application_name": host.application},
+    )
+    if host.over_tcp:
+        socket = connection._transport.get_extra_info("socket")  # type: ignore[attr-defined]
+        for option in host.socket_options:
+            socket.setsockopt(*option)
+    return connection
+
+
+async def _configure(connection: Connection, settings: Mapping[str, str]) -> None:
+    """After logging in, since a pooler refuses or drops settings that come with the login."""
+    await connection.execute(
+        """SELECT set_config(name, value, false)
+           FROM unnest($1::text[], $2::text[]) AS wanted(name, value)
+           WHERE current_setting(name, true) IS NOT NULL""",  # An older server lacks some.
+        list(settings),
+        list(settings.values()),
+    )
+    # Frees the locks of a client that dies during a long statement. A server on Windows can't.
+    with suppress(asyncpg.InvalidParameterValueError):
+        await connection.execute("SET client_connection_check_interval = '1s'")
+    for name, codec in CODECS.items():
+        await connection.set_type_codec(name, schema="pg_catalog", format="tuple", **codec)
+
+
+async def require_zone(connection: Connection, zone: str) -> None:
+    """The server has its own list of time zones. Call this outside a transaction."""
+    with translated():
+        await connection.execute("SELECT set_config('TimeZone', $1, true)", zone)

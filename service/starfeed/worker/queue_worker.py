@@ -17,7 +17,7 @@ from starfeed.control.batch import Batch
 from starfeed.control.stored import read_stored, require_current
 from starfeed.errors import OutageError
 from starfeed.model.star import Star
-from starfeed.postgres.connection import Connection
+from starfeed.postgres.connection import Connection, require_zone
 from starfeed.settings import Settings
 from starfeed.telemetry import metrics
 from starfeed.telemetry.health import Health
@@ -100,6 +100,7 @@ class QueueWorker:
         settings = self._shared.settings
 
         async def check(connection: Connection) -> None:
+            await require_zone(connection, self._star.file.warehouse.timezone)
             if await read_stored(connection, self._star) is None:
                 from starfeed.operations.migrate import migrate  # Alembic is slow to import.
 

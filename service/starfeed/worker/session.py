@@ -1,58 +1,86 @@
 """A queue's connection to the database, watched for silence."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from enum import Enum, auto
+from typing import NamedTuple, TypeVar
 
 from starfeed.errors import OutageError
 from starfeed.postgres import sessions
-from starfeed.postgres.connection import (
-    CONNECT_SECONDS,
-    SERVER,
-    Connection,
-    connect,
-    connected,
-    translated,
-)
+from starfeed.postgres.connection import SERVER, Connection, connect_host, find_host, translated
+from starfeed.postgres.errors import CrowdedError
+from starfeed.postgres.hosts import CONNECT_SECONDS, Host
 
 T = TypeVar("T")
 
 _PATIENCE_SECONDS = 5
+_RETRY_SECONDS = 30
+
+
+class _Link(NamedTuple):
+    host: Host
+    connection: Connection
+    tag: int
+
+
+class _Cut(NamedTuple):
+    """When work was last given up, and how long it had run."""
+
+    at: float
+    seconds: float
+
+
+class _Verdict(Enum):
+    WORKING = auto()
+    STALLED = auto()
+    NO_ANSWER = auto()
 
 
 class Session:
     """No statement has a time limit, since a good one may take minutes. Instead, while one is
-    slow, a second connection asks the server whether it is still at work on it.
+    slow, a second connection asks the same server whether it is still at work on it.
     """
 
     def __init__(self, url: str, beat: Callable[[], None]) -> None:
         self._url = url
         self._beat = beat
-        self._connection: Connection | None = None
+        self._link: _Link | None = None
+        self._cut: _Cut | None = None
 
     async def open(self) -> None:
         self.close()
+        # Each silent host takes its time, and that is no stuck loop.
+        beating = asyncio.create_task(self._keep_beating())
         try:
-            async with asyncio.timeout(CONNECT_SECONDS + 1):
-                self._connection = await connect(self._url, sessions.WORKER_SESSION)
-        except TimeoutError:
-            raise OutageError(SERVER, "no answer") from None
+            host, connection = await find_host(self._url, sessions.WORKER_SESSION)
+        finally:
+            beating.cancel()
+        try:
+            with translated():
+                async with asyncio.timeout(CONNECT_SECONDS):
+                    self._link = _Link(host, connection, await sessions.tag_session(connection))
+        except BaseException:
+            connection.terminate()
+            raise
 
     def close(self) -> None:
         """Also ends the lease."""
-        if self._connection:
-            self._connection.terminate()
-            self._connection = None
+        if self._link:
+            self._link.connection.terminate()
+            self._link = None
 
     async def run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
-        assert self._connection is not None
-        pid = self._connection.get_server_pid()
-        task = asyncio.ensure_future(work(self._connection))
+        link = self._link
+        assert link is not None
+        started = time.monotonic()
+        task = asyncio.ensure_future(work(link.connection))
         try:
             while not (await asyncio.wait([task], timeout=_PATIENCE_SECONDS))[0]:
                 self._beat()
-                if not await self._is_working(pid) and not task.done():
-                    raise OutageError(SERVER, "the connection went silent")
+                verdict = await _check(link)
+                if not task.done():
+                    self._judge(verdict, started)
             with translated():
                 return task.result()
         finally:
@@ -63,12 +91,36 @@ class Session:
                 task.cancel()
                 await asyncio.gather(task, return_exceptions=True)
 
-    async def _is_working(self, pid: int) -> bool:
-        try:
-            async with asyncio.timeout(CONNECT_SECONDS), connected(self._url) as connection:
-                await sessions.evict_stalled(connection)
-                return await sessions.is_working(connection, pid)
-        except TimeoutError:
-            return False
-        except OutageError as error:
-            return "too many" in str(error) or "connection slots" in str(error)
+    def _judge(self, verdict: _Verdict, started: float) -> None:
+        if verdict is _Verdict.STALLED:
+            raise OutageError(SERVER, "the connection went silent")
+        if verdict is _Verdict.NO_ANSWER:
+            # A pooler with no backend to spare is as mute as a frozen server. So that long work
+            # gets done even then, each prompt retry has twice the time of the last.
+            now, cut = time.monotonic(), self._cut
+            allowed = 2 * cut.seconds if cut and started < cut.at + _RETRY_SECONDS else 0
+            if now - started >= allowed:
+                self._cut = _Cut(now, now - started)
+                raise OutageError(SERVER, "no answer, on a second connection either")
+
+    async def _keep_beating(self) -> None:
+        while True:
+            self._beat()
+            await asyncio.sleep(_PATIENCE_SECONDS)
+
+
+async def _check(link: _Link) -> _Verdict:
+    try:
+        with translated():
+            async with asyncio.timeout(CONNECT_SECONDS):
+                connection = await connect_host(link.host)
+                try:
+                    await sessions.evict_stalled(connection)
+                    is_working = await sessions.is_working(connection, link.tag)
+                finally:
+                    connection.terminate()
+    except CrowdedError:
+        return _Verdict.WORKING
+    except OutageError:
+        return _Verdict.NO_ANSWER
+    return _Verdict.WORKING if is_working else _Verdict.STALLED
