@@ -1,5 +1,6 @@
 """`run`, `migrate` and `publish`."""
 
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,7 @@ from typer import Argument, Option
 
 from starfeed.cli import options as flag
 from starfeed.cli.options import complete, configure, read_file
-from starfeed.cli.output import say
+from starfeed.cli.output import printable, say
 from starfeed.errors import ConfigError
 from starfeed.model.star import Star
 from starfeed.settings import Settings
@@ -58,10 +59,11 @@ def migrate(
 
 
 async def _print_sql(settings: Settings, star: Star) -> None:
-    from starfeed.postgres.connection import connected
+    from starfeed.postgres.connection import connected, require_zone
     from starfeed.schema.migration import plan_migration
 
     async with connected(settings.database) as connection:
+        await require_zone(connection, star.file.warehouse.timezone)
         evolution = await plan_migration(connection, star, settings.key_range)
     for loss in evolution.losses:
         say(f"-- Needs --allow-destructive: {loss}")
@@ -80,7 +82,9 @@ async def _migrate(settings: Settings, star: Star, allow_destructive: bool) -> N
     from starfeed.postgres.connection import connected
 
     async with connected(settings.database) as connection:
-        evolution = await migrate(connection, star, settings.key_range, allow_destructive)
+        evolution = await migrate(
+            connection, star, settings.key_range, allow_destructive, on_wait=_warn
+        )
     for dimension in evolution.rebuilt if evolution else ():
         say(f"Rebuilt {dimension.table} from the change log.")
     say("Migrated the database." if evolution else "The database is up to date.")
@@ -96,6 +100,10 @@ async def _migrate(settings: Settings, star: Star, allow_destructive: bool) -> N
         for queue, spec in star.queues.items():
             await declare(client, queue, spec)
     say(f"The queues are ready: {', '.join(star.queues)}.")
+
+
+def _warn(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
 
 
 def publish(

@@ -1,14 +1,19 @@
 """Brings a database up to this release and this model, in one transaction."""
 
+from collections.abc import Callable
+from functools import partial
+
 from starfeed.control.batch import transaction
 from starfeed.control.log import logged_members
 from starfeed.control.stored import read_stored
 from starfeed.errors import ConfigError
 from starfeed.model.star import Star
 from starfeed.pipeline.dimensions import refold
-from starfeed.postgres.connection import Connection
-from starfeed.postgres.locks import lock_schema
+from starfeed.postgres.connection import Connection, require_zone
+from starfeed.postgres.contention import Attempt, without_blocking
+from starfeed.postgres.locks import lock_id
 from starfeed.schema.evolution import Evolution
+from starfeed.schema.footprint import footprint
 from starfeed.schema.migration import execute, plan_migration
 from starfeed.settings import KeyRange
 from starfeed.star.lookup import add_unknown_member
@@ -21,27 +26,53 @@ async def migrate(
     key_range: KeyRange | None = None,
     allow_destructive: bool = False,
     only_if_empty: bool = False,
+    on_wait: Callable[[str], None] = lambda _: None,
 ) -> Evolution | None:
-    """Gives what was done, or None if there was nothing to do."""
-    async with connection.transaction(isolation="read_committed"):
-        await connection.execute(lock_schema(star, exclusive=True))
+    """Gives what was done, or None if there was nothing to do.
+
+    `on_wait` is told who is in the way, for as long as the locks can't be had.
+    """
+    plan = partial(_plan, connection, star, key_range, allow_destructive)
+
+    async def work(attempt: Attempt) -> Evolution | None:
+        # Keeps other migrations, and nobody else, away from what the plan reads.
+        await attempt.lock_key(lock_id(star, "migration"))
         if only_if_empty and await read_stored(connection, star):
             return None
-        evolution = await plan_migration(connection, star, key_range)
-        if evolution.losses and not allow_destructive:
-            raise ConfigError(
-                f"this model would {'; '.join(evolution.losses)}; "
-                "check that it is the right model, and pass --allow-destructive if so"
-            )
+        evolution = await plan()
         if not evolution.statements:
             return None
-        last = [each for each in evolution.statements if each in evolution.foreign_keys]
-        await execute(connection, [each for each in evolution.statements if each not in last])
-        await connection.reload_schema_state()  # prepared statements hold the old types
-        await _move_rows(connection, star, evolution)
-        # PostgreSQL won't alter a table that has checks pending.
-        await execute(connection, ["SET CONSTRAINTS ALL IMMEDIATE", *last])
+        # Every lock comes before any work, so that giving way never throws work away.
+        tables = await footprint(connection, star, evolution)
+        await attempt.lock(lock_id(star, "schema"), tables)
+        if tables:
+            evolution = await plan()  # Batches have committed since, and used up keys.
+        await _apply(connection, star, evolution)
+        return evolution
+
+    await require_zone(connection, star.file.warehouse.timezone)
+    return await without_blocking(connection, work, on_wait)
+
+
+async def _plan(
+    connection: Connection, star: Star, key_range: KeyRange | None, allow_destructive: bool
+) -> Evolution:
+    evolution = await plan_migration(connection, star, key_range)
+    if evolution.losses and not allow_destructive:
+        raise ConfigError(
+            f"this model would {'; '.join(evolution.losses)}; "
+            "check that it is the right model, and pass --allow-destructive if so"
+        )
     return evolution
+
+
+async def _apply(connection: Connection, star: Star, evolution: Evolution) -> None:
+    last = [each for each in evolution.statements if each in evolution.foreign_keys]
+    await execute(connection, [each for each in evolution.statements if each not in last])
+    await connection.reload_schema_state()  # prepared statements hold the old types
+    await _move_rows(connection, star, evolution)
+    # PostgreSQL won't alter a table that has checks pending.
+    await execute(connection, ["SET CONSTRAINTS ALL IMMEDIATE", *last])
 
 
 async def _move_rows(connection: Connection, star: Star, evolution: Evolution) -> None:
