@@ -51,7 +51,8 @@ _HOLDERS = """
         UNION
         SELECT locks.virtualtransaction, locks.pid
         FROM holder JOIN locks ON locks.pid = ANY(pg_blocking_pids(holder.pid)))
-    SELECT virtualtransaction, pid, usename, coalesce(nullif(application_name, ''), backend_type),
+    SELECT virtualtransaction, pid, usename,
+           coalesce(nullif(application_name, ''), nullif(backend_type, 'client backend')),
            date_part('epoch', now() - xact_start)::int
     FROM holder LEFT JOIN pg_stat_activity USING (pid) ORDER BY xact_start, pid"""
 
