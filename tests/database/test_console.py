@@ -1,6 +1,10 @@
 """The console's pages, and who may ask for them."""
 
+import asyncio
 import http.client
+import logging
+import queue
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
 from urllib.parse import urlencode, urljoin, urlsplit
@@ -10,13 +14,14 @@ import asyncpg
 import lxml.html
 import pytest
 
+from starfeed.console import server
 from starfeed.console.charts import OTHER, read_trend
 from starfeed.console.server import serve_console
 from starfeed.model.load import load_model
 from starfeed.operations import status
 from starfeed.settings import Address, Settings
 from tests.support.browser import rendered
-from tests.support.harness import customer, hour, order, xml
+from tests.support.harness import customer, eventually, hour, order, xml
 from tests.support.ports import closed_port
 
 MARKUP = "<script>document.title='run'</script><img src=x>\"'&amp;"
@@ -59,8 +64,22 @@ class Site:
 @contextmanager
 def console_on(database_url):
     settings = Settings(database_url=database_url, amqp_url=None, amqp_url_file=None)
-    with serve_console(Address("127.0.0.1", 0), settings, load_model(None)) as url:
-        yield Site(url)
+    started, stopping = queue.Queue(), asyncio.Event()
+
+    async def serve():
+        async with serve_console(Address("127.0.0.1", 0), settings, load_model(None)) as url:
+            started.put((url, asyncio.get_running_loop()))
+            await stopping.wait()
+
+    # In a thread, since the tests block while they wait for a page.
+    with ThreadPoolExecutor() as thread:
+        serving = thread.submit(asyncio.run, serve())
+        url, loop = started.get(timeout=30)
+        try:
+            yield Site(url)
+        finally:
+            loop.call_soon_threadsafe(stopping.set)
+            serving.result()
 
 
 @pytest.fixture
@@ -191,6 +210,23 @@ def test_requests_that_are_refused(site):
         *("/member?dimension=customer&key=x", "/search?dimension=customer&column=x&text=x"),
     ):
         site.page(path, 400)
+
+
+async def test_it_holds_few_connections_however_many_pages_wait(warehouse, site, monkeypatch):
+    monkeypatch.setattr(server, "_WAIT_SECONDS", 0.3)
+    await warehouse.connection.execute("BEGIN; LOCK etl.batch")
+    with ThreadPoolExecutor(6) as tabs:
+        answers = [tabs.submit(site.ask, "/batches") for _ in range(6)]
+        await eventually(lambda: sum(answer.done() for answer in answers) == 2)
+        assert site.ask("/style.css")[0].status == 200
+        await warehouse.connection.execute("COMMIT")
+    assert sorted(answer.result()[0].status for answer in answers) == [200] * 4 + [503] * 2
+
+
+def test_a_long_key_is_served_and_not_logged(site, caplog):
+    caplog.set_level(logging.DEBUG)
+    site.page(f"/search?dimension=customer&column=city&text=Secret{'%C3%BC' * 2000}")
+    assert "Secret" not in caplog.text
 
 
 async def test_its_sessions_cannot_write(warehouse):

@@ -5,11 +5,11 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import aio_pika
 import asyncpg
+import psutil
 import pytest
 
 from starfeed.errors import StarfeedError
@@ -25,7 +25,6 @@ with private_servers() as servers:
     print(servers.postgres.folder, servers.rabbitmq.folder, sep="\\n", flush=True)
     time.sleep(120)
 """
-LOOPBACK_IN_PROC = {"0100007F", "00000000000000000000000001000000"}
 
 
 async def fetch(url, query):
@@ -37,25 +36,18 @@ async def fetch(url, query):
 
 
 def processes_in(folders):
-    """The /proc entries of processes whose working folder or environment names one of these."""
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            traces = bytes((process / "cwd").readlink()) + (process / "environ").read_bytes()
-            if any(bytes(folder) in traces for folder in folders):
-                found.append(process)
-    return found
+    """The processes whose working folder or environment names one of these."""
+    return [
+        process
+        for process in psutil.process_iter(["cwd", "environ"])
+        if any(str(folder) in str(process.info) for folder in folders)
+    ]
 
 
 def listening_addresses(processes):
-    sockets = set()
-    for process in processes:
-        for descriptor in process.glob("fd/*"):
-            with suppress(OSError):
-                sockets.add(str(descriptor.readlink()))
-    tables = Path("/proc/net").glob("tcp*")
-    rows = [line.split() for table in tables for line in table.read_text().splitlines()]
-    return [row[1] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets]
+    pids = {process.pid for process in processes}
+    sockets = psutil.net_connections("tcp")
+    return [each.laddr for each in sockets if each.status == "LISTEN" and each.pid in pids]
 
 
 async def test_a_fresh_database_is_dropped_even_with_a_client_left_in_it(servers, database_url):
@@ -142,10 +134,10 @@ async def test_frozen_servers_leave_open_connections_waiting_until_thawed(own_se
 
 def test_every_port_is_on_loopback(own_servers):
     processes = processes_in([own_servers.postgres.folder, own_servers.rabbitmq.folder])
-    addresses = [address.split(":") for address in listening_addresses(processes)]
+    addresses = listening_addresses(processes)
     # PostgreSQL, AMQP, management, Erlang distribution and epmd.
     assert len({port for _, port in addresses}) == 5
-    assert {host for host, _ in addresses} <= LOOPBACK_IN_PROC
+    assert {host for host, _ in addresses} <= {"127.0.0.1", "::1"}
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM], ids=lambda each: each.name)

@@ -74,6 +74,8 @@ def test_the_console_serves_until_stopped_and_never_on_the_metrics_port(starfeed
     with running(starfeed, "console", "--address", "127.0.0.1:0") as process:
         url = printed_url(process, "console")
         assert "not declared" in fetch(url)
+        taken = starfeed("console", "--address", urlsplit(url).netloc, code=2)
+        assert "change --address" in taken.stderr
         starfeed.set(metrics_address=urlsplit(url).netloc)
         refusal = starfeed("console", "--address", urlsplit(url).netloc, code=2)
         assert "is for metrics" in refusal.stderr

@@ -1,17 +1,17 @@
 """`console`."""
 
+import asyncio
 import signal
-import threading
-from contextlib import suppress
 from typing import Annotated
 
 from typer import Option
 
 from starfeed.cli import options as flag
-from starfeed.cli.options import configure
+from starfeed.cli.options import complete, configure
 from starfeed.cli.output import say
 from starfeed.errors import ConfigError
-from starfeed.settings import read_address
+from starfeed.model.star import Star
+from starfeed.settings import Address, Settings, read_address
 
 
 def console(
@@ -23,7 +23,6 @@ def console(
     model: flag.Model = None,
 ) -> None:
     """Serve a read-only web page on batches, rejects and members' histories."""
-    from starfeed.console.server import is_loopback, serve_console
     from starfeed.telemetry.logs import configure_logging
 
     settings, star = configure(database_url=database_url, amqp_url=amqp_url, model=model)
@@ -37,9 +36,17 @@ def console(
             "change --address"
         )
     configure_logging()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), serve_console(listen, settings, star) as url:
+    complete(_serve(listen, settings, star))
+
+
+async def _serve(address: Address, settings: Settings, star: Star) -> None:
+    from starfeed.console.server import is_loopback, serve_console
+
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, lambda *_: loop.call_soon_threadsafe(stopping.set))
+    async with serve_console(address, settings, star) as url:
         say(f"The console is at {url}")
-        if not is_loopback(listen.host):
+        if not is_loopback(address.host):
             say("It has no login: whoever can reach that address can read personal data.")
-        threading.Event().wait()
+        await stopping.wait()

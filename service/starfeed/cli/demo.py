@@ -70,7 +70,6 @@ async def _show(url: str, chapter: Chapter) -> None:
 
 
 def _keep(environment: dict[str, str]) -> None:
-    from starfeed.console.server import serve_console
     from starfeed.sandbox.process import HOST, free_port
     from starfeed.sandbox.servers import ENDING_SIGNALS
 
@@ -84,7 +83,6 @@ def _keep(environment: dict[str, str]) -> None:
     settings = Settings.model_construct(database_url=SecretStr(database), amqp_url=SecretStr(amqp))
     metrics = f"{HOST}:{free_port()}"
     with (
-        serve_console(Address(HOST, 0), settings, load_model(None)) as console,
         tempfile.TemporaryFile("a+", errors="replace") as log,
         # In its own session, where Ctrl-C doesn't reach it before the traffic has stopped.
         subprocess.Popen(
@@ -95,16 +93,9 @@ def _keep(environment: dict[str, str]) -> None:
         ) as worker,
     ):
         try:
-            say("The worker stays up under made-up traffic. Ctrl-C stops and removes everything.")
-            say()
-            say(f"  Console  {console}")
-            say(f"  Metrics  http://{metrics}/metrics")
-            say()
-            say("For other commands, such as `starfeed status`:")
-            say()
-            say(f"  export STARFEED_DATABASE_URL='{database}'")
-            say(f"  export STARFEED_AMQP_URL='{amqp}'")
-            complete(_feed(amqp, lambda: bool(signals) or worker.poll() is not None))
+            complete(
+                _exhibit(settings, metrics, lambda: bool(signals) or worker.poll() is not None)
+            )
         finally:
             worker.terminate()
         if not signals:
@@ -112,12 +103,25 @@ def _keep(environment: dict[str, str]) -> None:
             raise StarfeedError(f"the demo's worker stopped: {log.read()[-500:]}")
 
 
-async def _feed(url: str, is_over: Callable[[], bool]) -> None:
+async def _exhibit(settings: Settings, metrics: str, is_over: Callable[[], bool]) -> None:
+    """Serves the console, and feeds the worker."""
+    from starfeed.console.server import serve_console
+    from starfeed.sandbox.process import HOST
     from starfeed.sandbox.traffic import live
 
     star = load_model(None)
-    for messages in live(seed=1):
-        if is_over():
-            return
-        await publish_all(url, star, (), messages)
-        await asyncio.sleep(_TICK_SECONDS)
+    async with serve_console(Address(HOST, 0), settings, star) as console:
+        say("The worker stays up under made-up traffic. Ctrl-C stops and removes everything.")
+        say()
+        say(f"  Console  {console}")
+        say(f"  Metrics  http://{metrics}/metrics")
+        say()
+        say("For other commands, such as `starfeed status`:")
+        say()
+        say(f"  export STARFEED_DATABASE_URL='{settings.database}'")
+        say(f"  export STARFEED_AMQP_URL='{settings.amqp}'")
+        for messages in live(seed=1):
+            if is_over():
+                return
+            await publish_all(settings.amqp, star, (), messages)
+            await asyncio.sleep(_TICK_SECONDS)

@@ -1,18 +1,18 @@
-"""The console as a WSGI application: who may ask, and how each answer is made."""
+"""The console's server: who may ask, and how each answer is made."""
 
 import asyncio
 import ipaddress
 import re
 import socket
-import threading
-from contextlib import AbstractContextManager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from http import HTTPStatus
 from importlib.resources import files
 from urllib.parse import parse_qs, urlencode
-from wsgiref.types import StartResponse, WSGIEnvironment
 
 import jinja2
 import structlog
+from aiohttp import web
 
 from starfeed.console import spelling
 from starfeed.console.pages import PAGES, PageError, Request
@@ -21,7 +21,7 @@ from starfeed.errors import StarfeedError
 from starfeed.model.star import Star
 from starfeed.operations.status import read_only
 from starfeed.settings import Address, Settings
-from starfeed.telemetry.http import serving
+from starfeed.telemetry.http import binding, family, url_of
 from starfeed.telemetry.logs import whereabouts
 
 log = structlog.get_logger()
@@ -29,6 +29,8 @@ log = structlog.get_logger()
 # However many tabs are open, the workers must still find connections to the database.
 _SESSIONS = 4
 _WAIT_SECONDS = 10
+# A link holds a member's whole key, percent-encoded.
+_LINE_BYTES = 2**16
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; form-action 'self'; "
@@ -41,9 +43,25 @@ _HEADERS = {
 }
 
 
-def serve_console(address: Address, settings: Settings, star: Star) -> AbstractContextManager[str]:
+@asynccontextmanager
+async def serve_console(address: Address, settings: Settings, star: Star) -> AsyncIterator[str]:
     """Gives the console's URL."""
-    return serving(address, _Console(address.host, settings, star), "--address")
+    server = web.Server(
+        _Console(address.host, settings, star).answer,
+        access_log=None,  # A request line may hold a member's key.
+        keepalive_timeout=_WAIT_SECONDS,
+        max_line_size=_LINE_BYTES,
+    )
+    with binding(address, "--address"):
+        listener = socket.create_server(address, family=family(address))
+    runner = web.ServerRunner(server, shutdown_timeout=1)
+    with listener:
+        await runner.setup()
+        try:
+            await web.SockSite(runner, listener).start()
+            yield url_of(address, listener)
+        finally:
+            await runner.cleanup()
 
 
 def is_loopback(host: str) -> bool:
@@ -60,7 +78,7 @@ class _Console:
         # A web site can point its own name at 127.0.0.1 and then read what is served there.
         names = {"localhost", "127.0.0.1", "::1", host.lower()}
         self.hosts = names if is_loopback(host) else None
-        self.sessions = threading.Semaphore(_SESSIONS)
+        self.sessions = asyncio.Semaphore(_SESSIONS)
         self.style = files("starfeed.console").joinpath("style.css").read_text(encoding="utf-8")
         self.templates = jinja2.Environment(
             loader=jinja2.PackageLoader("starfeed.console"),
@@ -72,14 +90,14 @@ class _Console:
         for spell in (spelling.number, spelling.duration, spelling.moment, spelling.visible):
             self.templates.filters[spell.__name__] = spell
 
-    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
+    async def answer(self, request: web.BaseRequest) -> web.Response:
         status, kind = HTTPStatus.OK, "text/html"
         try:
-            self._admit(environ)
-            if environ["PATH_INFO"] == "/style.css":
+            self._admit(request)
+            if request.path == "/style.css":
                 kind, text = "text/css", self.style
             else:
-                text = self._page(environ["PATH_INFO"], environ["QUERY_STRING"])
+                text = await self._page(request.path, request.rel_url.raw_query_string)
         except PageError as error:
             status, text = self._error(error.status, str(error))
         except StarfeedError as error:
@@ -88,28 +106,28 @@ class _Console:
             # Its message could quote a member's values.
             log.error("failed", **whereabouts(error))
             status, text = self._error(HTTPStatus.INTERNAL_SERVER_ERROR, "the log says where")
-        headers = _HEADERS | {"Content-Type": f"{kind}; charset=utf-8"}
-        start_response(f"{status.value} {status.phrase}", list(headers.items()))
-        return [text.encode()]
+        return web.Response(status=status, headers=_HEADERS, content_type=kind, text=text)
 
-    def _admit(self, environ: WSGIEnvironment) -> None:
+    def _admit(self, request: web.BaseRequest) -> None:
         # Any port will do, since a tunnel has its own.
-        host = re.sub(r":\d*$", "", environ.get("HTTP_HOST", "")).strip("[]").lower()
+        host = re.sub(r":\d*$", "", request.headers.get("Host", "")).strip("[]").lower()
         if self.hosts and host not in self.hosts:
             raise PageError(HTTPStatus.MISDIRECTED_REQUEST, "open the console as localhost")
-        if environ["REQUEST_METHOD"] != "GET":
+        if request.method != "GET":
             raise PageError(HTTPStatus.METHOD_NOT_ALLOWED, "the console only reads")
 
-    def _page(self, path: str, query_string: str) -> str:
+    async def _page(self, path: str, query_string: str) -> str:
         if path not in PAGES:
             raise PageError(HTTPStatus.NOT_FOUND, "there is no such page")
         query = parse_qs(query_string, keep_blank_values=True)
         if any("\0" in value for values in query.values() for value in values):
             raise PageError(HTTPStatus.BAD_REQUEST, "no stored value holds a NUL")
-        if not self.sessions.acquire(timeout=_WAIT_SECONDS):
-            raise StarfeedError("the console is busy with other pages; try again")
         try:
-            return asyncio.run(self._render(path, query))
+            await asyncio.wait_for(self.sessions.acquire(), _WAIT_SECONDS)
+        except TimeoutError:
+            raise StarfeedError("the console is busy with other pages; try again") from None
+        try:
+            return await self._render(path, query)
         finally:
             self.sessions.release()
 

@@ -76,7 +76,7 @@ class Server(ABC):
         self._end(self.kill_signal)
 
     def freeze(self) -> None:
-        """Go silent with every connection left open, as in a network partition. Needs Linux."""
+        """Go silent with every connection left open, as in a network partition."""
         # PostgreSQL's backends leave its process group, so the tree is walked instead. A parent
         # is stopped before its children are listed, so that it can't fork one more.
         generation = [process.pid for process in self._processes]
@@ -188,11 +188,6 @@ def _signal_each(pids: Sequence[int], how: signal.Signals) -> None:
 
 
 def _children(parents: Sequence[int]) -> list[int]:
-    children = []
-    for entry in Path("/proc").iterdir():
-        if entry.name.isdigit():
-            with suppress(OSError):  # It has just exited.
-                _state, parent, *_ = (entry / "stat").read_bytes().rpartition(b")")[2].split()
-                if int(parent) in parents:
-                    children.append(int(entry.name))
-    return children
+    import psutil  # Of the sandbox extra, whose absence `install` explains.
+
+    return [each.pid for each in psutil.process_iter(["ppid"]) if each.info["ppid"] in parents]
