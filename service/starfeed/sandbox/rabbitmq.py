@@ -3,10 +3,17 @@
 import os
 import secrets
 import signal
+import subprocess
 from collections.abc import Mapping
+from pathlib import Path
 
+from starfeed.errors import StarfeedError
 from starfeed.sandbox.install import programs
-from starfeed.sandbox.process import HOST, USER, Server, free_port, is_listening
+from starfeed.sandbox.process import HOST, PATIENCE_SECONDS, USER, Server, free_port, is_listening
+
+
+def rabbitmq_programs() -> Path:
+    return programs("STARFEED_RABBITMQ_BIN", "rabbitmq-server", "4.2.*")
 
 
 class RabbitMQ(Server):
@@ -17,8 +24,9 @@ class RabbitMQ(Server):
     kill_signal = signal.SIGKILL
 
     def __init__(self, settings: Mapping[str, str] | None = None) -> None:
-        self.programs = programs("STARFEED_RABBITMQ_BIN", "rabbitmq-server", "4.2.*")
+        self.programs = rabbitmq_programs()
         super().__init__()
+        self.node_name = "starfeed@localhost"
         self.management_port = free_port()
         self._epmd_port = free_port()
         self._distribution_port = free_port()
@@ -53,6 +61,21 @@ class RabbitMQ(Server):
     def is_ready(self) -> bool:
         return is_listening(self.port) and is_listening(self.management_port)
 
+    def control(self, *arguments: str) -> str:
+        """Run `rabbitmqctl` on this broker, and return what it prints."""
+        done = subprocess.run(
+            [self.programs / "rabbitmqctl", "--silent", *arguments],
+            env={"HOME": str(self.folder), **self._environment()},
+            cwd=self.folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_SECONDS,
+        )
+        if done.returncode:
+            raise StarfeedError(f"rabbitmqctl failed: {' '.join(done.stderr.split())}")
+        return done.stdout
+
     def _environment(self) -> dict[str, str]:
         config = "".join(f"{name} = {value}\n" for name, value in self.settings.items())
         return {
@@ -63,7 +86,7 @@ class RabbitMQ(Server):
             "ERL_EPMD_PORT": str(self._epmd_port),
             # These reach the short-lived nodes that RabbitMQ starts while it boots, too.
             "ERL_AFLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
-            "RABBITMQ_NODENAME": "starfeed@localhost",
+            "RABBITMQ_NODENAME": self.node_name,
             "RABBITMQ_DIST_PORT": str(self._distribution_port),
             "RABBITMQ_CONFIG_FILE": str(self.write("rabbitmq.conf", config)),
             "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.write("plugins", "[rabbitmq_management].")),
