@@ -18,6 +18,7 @@ class Relay:
         login, port = parts.netloc.rpartition("@")[0], self._listener.getsockname()[1]
         self.url = parts._replace(netloc=f"{login}@127.0.0.1:{port}").geturl()
         self._trigger = self._silent = self._swap = None
+        self._clients = set()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def go_silent(self, *, before=None, after=None):
@@ -34,6 +35,11 @@ class Relay:
     def cut(self):
         self._silent.shutdown(socket.SHUT_RDWR)
 
+    def cut_all(self):
+        for client in list(self._clients):
+            with suppress(OSError):
+                client.shutdown(socket.SHUT_RDWR)
+
     def __enter__(self):
         return self
 
@@ -46,6 +52,7 @@ class Relay:
         with suppress(OSError):
             while True:
                 client = self._listener.accept()[0]
+                self._clients.add(client)
                 threading.Thread(target=self._carry, args=[client], daemon=True).start()
 
     def _carry(self, client):

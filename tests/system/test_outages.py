@@ -1,14 +1,13 @@
 """The servers stop, freeze, refuse writes or take the queue away, and the worker rides it out."""
 
 import asyncio
-import re
 import signal
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 from starfeed.postgres.connection import connected
+from tests.support.brokers import hand_back, peak_megabytes
 from tests.support.harness import Warehouse, customer, eventually, product
 from tests.support.moves import (
     ONLY_CUSTOMERS,
@@ -46,16 +45,6 @@ async def assert_waits_for(worker, server):
 
 def publish_megabytes(starfeed, names):
     starfeed.publish(*(("customer", customer(city=city)[1] + MEGABYTE) for city in names))
-
-
-def hand_back(starfeed, queue, times):
-    """What so many crashes do to the messages that a worker holds."""
-    count = starfeed.waiting(queue)
-    for _ in range(times):
-        with starfeed.channel() as channel:
-            deliveries = channel.consume(queue)
-            for _ in range(count):
-                next(deliveries)
 
 
 async def test_a_server_is_down_at_start_and_then_restarts_under_load(
@@ -165,21 +154,26 @@ async def test_database_outages_cost_a_queue_none_of_its_delivery_limit(
 async def test_a_database_that_refuses_writes_for_long_costs_one_return(
     starfeed, warehouse, amqp_url
 ):
-    # A worker with a full inbox stops reading, and so loses the broker: soon, at this heartbeat.
     declare(starfeed, quorum(1))
-    publish_megabytes(starfeed, cities(30))
     name = urlsplit(warehouse.url).path[1:]
     read_only = f"ALTER DATABASE {name} SET default_transaction_read_only ="
-    await warehouse.connection.execute(f"{read_only} on")
-    worker = starfeed.start(*ONLY_CUSTOMERS, "--amqp-url", f"{amqp_url}?heartbeat=1")
-    await eventually(lambda: worker.events("outage"))
-    await eventually(lambda: starfeed.waiting("customer") == 30)
-    attempts = len(worker.events("outage"))
-    await eventually(lambda: len(worker.events("outage")) >= attempts + 2)
-    assert len(worker.events("consuming")) == 1
-    assert not worker.is_ready()
-    await warehouse.connection.execute(f"{read_only} off")
-    await assert_history(warehouse.url, cities(30))
+    with Relay(warehouse.url) as to_database, Relay(amqp_url) as to_broker:
+        urls = "--database-url", to_database.url, "--amqp-url", to_broker.url
+        worker = await consuming(starfeed, *urls)
+        await warehouse.connection.execute(f"{read_only} on")
+        to_database.go_silent(before=COMMIT)
+        publish_megabytes(starfeed, cities(30))
+        await eventually(to_database.is_silent)
+        to_database.cut()
+        await eventually(lambda: worker.events("outage"))
+        to_broker.cut_all()  # as the broker does at its consumer timeout
+        await eventually(lambda: starfeed.waiting("customer") == 30)
+        attempts = len(worker.events("outage"))
+        await eventually(lambda: len(worker.events("outage")) >= attempts + 2)
+        assert len(worker.events("consuming")) == 1
+        assert not worker.is_ready()
+        await warehouse.connection.execute(f"{read_only} off")
+        await assert_history(warehouse.url, cities(30))
 
 
 @pytest.mark.parametrize("table", ["etl.change", "etl.message_id"], ids=["batch", "pruning"])
@@ -219,15 +213,11 @@ async def test_messages_near_their_delivery_limit_are_committed_before_a_stop(st
 
 
 async def test_memory_is_bounded_by_bytes(starfeed, warehouse):
-    def peak_megabytes():
-        status = Path(f"/proc/{worker.process.pid}/status").read_text()
-        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1000
-
     declare(starfeed, {"x-queue-type": "classic"})
     worker = await consuming(starfeed)
-    before = peak_megabytes()
+    before = peak_megabytes(worker)
     async with connected(warehouse.url) as blocker, blocker.transaction():
         await blocker.execute("LOCK dw.dim_customer")
         publish_megabytes(starfeed, cities(250))
     await assert_history(warehouse.url, cities(250))
-    assert peak_megabytes() - before < 80
+    assert peak_megabytes(worker) - before < 80

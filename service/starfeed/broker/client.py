@@ -2,7 +2,8 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator
+from asyncio import FIRST_COMPLETED
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, cast
 
@@ -13,13 +14,13 @@ from pamqp.commands import Connection
 from pamqp.frame import unmarshal
 from yarl import URL
 
+from starfeed.broker.addresses import addresses
 from starfeed.broker.frames import FrameSorter
 from starfeed.errors import ConfigError, OutageError, StarfeedError
 
 SERVER = "RabbitMQ"
 ANSWER_SECONDS = 10
-# The client gives up after three missed beats and the broker after two, so well within 30 s.
-_HEARTBEAT_SECONDS = 5
+_HEAD_START_SECONDS = 1
 _NOT_ALLOWED = 530
 
 
@@ -49,9 +50,15 @@ async def answered(seconds: float | None = ANSWER_SECONDS) -> AsyncIterator[None
 class Client(TransportFactory):
     """A connection, with its socket at hand so that a full consumer can stop reading."""
 
-    connection: aio_pika.Connection
     frames: FrameSorter
-    transport: asyncio.Transport | None = None
+
+    def __init__(self, address: URL, is_cluster: bool) -> None:
+        self.address, self.is_cluster = address, is_cluster
+        self.transport: asyncio.Transport | None = None
+        self.on_failure: Callable[[StarfeedError], None] = lambda _: None
+        self.was_reset = False  # by the other end, which a node that froze or vanished can't do
+        self._connection = aio_pika.Connection(address)
+        self._connection.kwargs["transport_factory"] = self
 
     async def create(
         self, url: URL, **options: Any
@@ -72,13 +79,39 @@ class Client(TransportFactory):
                 "check cafile, certfile and keyfile in STARFEED_AMQP_URL"
             ) from None
         self.frames = FrameSorter(reader.feed_data)
-        reader.feed_data = self.frames  # type: ignore[assignment,method-assign]
+        reader.feed_data = self._feed  # type: ignore[assignment,method-assign]
         self.transport = writer.transport  # type: ignore[assignment]
+        self._notice_reset(reader)
         return reader, writer
 
-    async def open(self) -> None:
+    def _feed(self, data: bytes) -> None:
         try:
-            await self.connection.connect()
+            self.frames(data)
+        except StarfeedError as error:
+            self.on_failure(error)
+            self.cut()
+
+    def _notice_reset(self, reader: asyncio.StreamReader) -> None:
+        feed_eof, set_exception = reader.feed_eof, reader.set_exception
+
+        def on_end() -> None:
+            self.was_reset |= bool(self.transport and not self.transport.is_closing())
+            feed_eof()
+
+        def on_error(error: Exception) -> None:
+            self.was_reset |= isinstance(error, ConnectionError)
+            set_exception(error)
+
+        reader.feed_eof = on_end  # type: ignore[method-assign]
+        reader.set_exception = on_error  # type: ignore[assignment,method-assign]
+
+    async def open(self) -> None:
+        async with answered():
+            await self._open()
+
+    async def _open(self) -> None:
+        try:
+            await self._connection.connect()
         except aiormq.InvalidFrameError:
             # aiormq doesn't say why the broker turned down the virtual host.
             answer = unmarshal(self.frames.last_passed)[2]
@@ -91,40 +124,66 @@ class Client(TransportFactory):
 
     async def channel(self, confirms: bool = False) -> aiormq.Channel:
         """aio-pika's underlay channel, which has no message objects to pay for."""
-        channel = await self.connection.channel(
+        channel = await self._connection.channel(
             publisher_confirms=confirms, on_return_raises=confirms
         )
         return cast(aiormq.Channel, await channel.get_underlay_channel())
 
+    async def close(self) -> None:
+        with suppress(Exception):
+            if self.transport and not self.transport.is_closing():
+                self.transport.resume_reading()
+            await self._connection.close()
+
+    def cut(self) -> None:
+        if self.transport:
+            self.transport.abort()
+
 
 @asynccontextmanager
-async def connected(url: str) -> AsyncIterator[Client]:
+async def connected(url: str, attempt: int = 0) -> AsyncIterator[Client]:
+    """To the first host that answers. Each `attempt` starts at the next one, since a node that
+    accepts connections may still be cut off from its cluster.
+    """
+    hosts = addresses(url)
+    first = attempt % len(hosts)
+    clients = [Client(host, len(hosts) > 1) for host in hosts[first:] + hosts[:first]]
     try:
-        address = URL(url)
-    except ValueError:
-        raise ConfigError(
-            "STARFEED_AMQP_URL can't be read; percent-encode any @ : / ? # in the password"
-        ) from None
-    defaults = {"heartbeat": str(_HEARTBEAT_SECONDS), "name": "starfeed"}
-    client = Client()
-    client.connection = aio_pika.Connection(address.with_query(defaults | dict(address.query)))
-    client.connection.kwargs["transport_factory"] = client
-    try:
-        async with answered():
-            await client.open()
-        yield client
-    finally:
-        # A frozen broker never answers the farewell, so the socket is cut in any case.
-        closing = asyncio.create_task(_close(client))
+        client = await _first_to_open(clients)
+        for other in clients:
+            if other is not client:
+                other.cut()
         try:
-            await asyncio.wait([closing], timeout=2)
+            yield client
         finally:
-            if client.transport:
-                client.transport.abort()
+            # A frozen broker never answers the farewell, so the socket is cut in any case.
+            await asyncio.wait([asyncio.create_task(client.close())], timeout=2)
+    finally:
+        for client in clients:
+            client.cut()
 
 
-async def _close(client: Client) -> None:
-    with suppress(Exception):
-        if client.transport and not client.transport.is_closing():
-            client.transport.resume_reading()
-        await client.connection.close()
+async def _first_to_open(clients: list[Client]) -> Client:
+    """A silent host holds up the next for only a moment, and may still answer first."""
+    untried = list(clients)
+    opening: dict[asyncio.Task[None], Client] = {}
+    errors: list[BaseException] = []
+    try:
+        while untried or opening:
+            if untried:
+                client = untried.pop(0)
+                opening[asyncio.create_task(client.open())] = client
+            patience = _HEAD_START_SECONDS if untried else None
+            done, _ = await asyncio.wait(opening, timeout=patience, return_when=FIRST_COMPLETED)
+            for task in done:
+                client = opening.pop(task)
+                if not (error := task.exception()):
+                    return client
+                errors.append(error)
+    finally:
+        for task, client in opening.items():
+            client.cut()
+            task.cancel()
+        await asyncio.gather(*opening, return_exceptions=True)
+    # A refused login says more than a host that is down.
+    raise min(errors, key=lambda error: isinstance(error, OutageError))

@@ -1,99 +1,100 @@
-"""Receives a queue's messages into an inbox that is bounded by count and by bytes."""
+"""A subscription to a queue: its deliveries, and what the broker says about the rest."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from itertools import takewhile
 
 import aiormq
 
-from starfeed.broker.client import SERVER, Client, answered
+from starfeed.broker.client import ANSWER_SECONDS, SERVER, Client, answered
 from starfeed.broker.delivery import BATCH_BYTES, Delivery
+from starfeed.broker.inbox import Inbox
 from starfeed.broker.queues import Depth, depth
 from starfeed.errors import OutageError, StarfeedError
 
-_INBOX_BYTES = 2 * BATCH_BYTES
 # A quorum queue keeps the order of returned messages only if the next consumer takes them all
-# at once. So no setting changes the window, which also caps a batch, and bytes are bounded at
-# the socket.
+# at once. So no setting changes the window, which also caps a batch, and the inbox bounds bytes.
 WINDOW = 4000
 # About a millisecond's reading, which is then the most that a statement in flight waits.
 _PREVIEW_COUNT, _PREVIEW_BYTES = 50, 2**14
-
-
-def _first(deliveries: list[Delivery], limit: int) -> tuple[list[Delivery], int]:
-    """Those up to the one with which the bodies reach `limit` bytes, and their size."""
-    size = 0
-    for count, delivery in enumerate(deliveries, 1):
-        size += len(delivery.body)
-        if size >= limit:
-            return deliveries[:count], size
-    return deliveries, size
+# AMQP doesn't say which. From RabbitMQ 4.3, a timeout no longer closes the channel.
+_CANCELLED = "it cancelled the consumer, which timed out or whose queue went away"
 
 
 class Consumer:
-    def __init__(
-        self, client: Client, channel: aiormq.abc.AbstractChannel, queue: str, batch_size: int
-    ) -> None:
-        assert client.transport is not None
-        self._transport = client.transport
-        self._channel = channel
-        self._frames = client.frames
-        self._frames.on_deliveries = self._receive
+    """A connection has one at a time."""
+
+    def __init__(self, client: Client, queue: str, batch_size: int) -> None:
+        self._client, self._queue, self._batch_size = client, queue, batch_size
+        self._inbox = Inbox(client)
         self._tag = ""
-        self._queue = queue
-        self._batch_size = batch_size
-        self._inbox: list[Delivery] = []
-        self._bytes = 0
-        self._paused = False
         self._news = asyncio.Event()
-        self.lost: str | None = None
-        self._asking: asyncio.Task[None] | None = None
-        self.ready = 0  # messages that waited in the broker when it last said
+        self._asking: asyncio.Task[Depth | None] | None = None
+        self._received = 0
+        # The count that `_received` is bound to reach, going by what the broker said was ready.
+        self._expected, self._expected_until = 0, 0.0
+        self.lost: StarfeedError | None = None
+        self.depth: Depth | None = None  # the broker's last answer that can be believed
 
-    async def start(self) -> None:
-        channel = self._channel
-        channel.closing.add_done_callback(lambda _: self._lose("the channel closed"))
-        channel.on_consumer_cancel_callbacks.add(lambda _: self._lose("the queue was deleted"))
+    @property
+    def is_started(self) -> bool:
+        return bool(self._tag)
+
+    async def start(self, arguments: aiormq.abc.ArgumentsType, window: int = WINDOW) -> None:
+        self._client.frames.on_deliveries = self._receive
+        self._client.on_failure = self._lose
         async with answered():
-            await channel.basic_qos(prefetch_count=WINDOW)
-            await self._subscribe()
+            self._channel = channel = await self._client.channel()
+            channel.closing.add_done_callback(lambda _: self._outage("the channel closed"))
+            channel.on_consumer_cancel_callbacks.add(lambda _: self._outage(_CANCELLED))
+            await channel.basic_qos(prefetch_count=window)
+            await self._subscribe(arguments)
 
-    async def _subscribe(self) -> None:
+    async def _subscribe(self, arguments: aiormq.abc.ArgumentsType) -> None:
         # Deliveries come through the frame sorter, never through this callback.
-        answer = await self._channel.basic_consume(self._queue, lambda _: asyncio.sleep(0))
+        answer = await self._channel.basic_consume(
+            self._queue, lambda _: asyncio.sleep(0), arguments=arguments
+        )
         self._tag = answer.consumer_tag or ""
 
     async def widen(self) -> None:
-        """Asks for another window, and keeps the messages in hand. Not for a quorum queue."""
+        """Asks for another window, and keeps the messages in hand. Only for a classic queue."""
         async with answered():
             await self._channel.basic_cancel(self._tag)
-            await self._subscribe()
+            await self._subscribe({})
 
     async def stop(self) -> None:
-        """Returns once the queue has taken every acknowledgement. Drops what is in the inbox."""
-        self._frames.on_deliveries = lambda _: None
-        if self._paused:
-            self._transport.resume_reading()
+        """Returns once the queue has taken every acknowledgement. Gives back what is left."""
+        self._client.frames.on_deliveries = lambda _: None
+        self._inbox.clear()
         async with answered():
             # The queue itself answers a cancel, after all that was sent to it before.
             await self._channel.basic_cancel(self._tag)
+            await self._channel.close()
 
-    def _lose(self, cause: str) -> None:
-        self.lost = self.lost or cause
+    def abandon(self) -> None:
+        """Gives every message back, without waiting for the broker."""
+        self._outage("the worker gave its messages back")
+        self._client.cut()
+
+    def _outage(self, cause: str) -> None:
+        self._lose(OutageError(SERVER, cause))
+
+    def _lose(self, error: StarfeedError) -> None:
+        self.lost = self.lost or error
         self._news.set()
 
     def _receive(self, deliveries: list[Delivery]) -> None:
-        self._inbox += deliveries
-        self._bytes += sum([len(delivery.body) for delivery in deliveries])
-        if self._bytes > _INBOX_BYTES and not self._paused:
-            self._paused = True
-            self._transport.pause_reading()
+        self._inbox.add(deliveries)
         if deliveries:
+            self._received += len(deliveries)
             self._news.set()
 
     def check(self) -> None:
         if self.lost:
-            raise OutageError(SERVER, self.lost)
+            raise self.lost
 
     def wake(self) -> None:
         self._news.set()
@@ -103,13 +104,7 @@ class Consumer:
         if not self._inbox and not self.lost:
             await self._wait(patience)
         self.check()
-        batch, size = _first(self._inbox[: self._batch_size], BATCH_BYTES)
-        del self._inbox[: len(batch)]
-        self._bytes -= size
-        if self._paused and self._bytes <= _INBOX_BYTES:
-            self._paused = False
-            self._transport.resume_reading()
-        return batch
+        return self._inbox.take(self._batch_size)
 
     async def preview(self) -> AsyncIterator[list[Delivery]]:
         """The next batch's deliveries as they arrive, a few at a time. They stay in the inbox."""
@@ -118,44 +113,67 @@ class Consumer:
             if count == len(self._inbox):
                 await self._wait(1)
                 continue
-            some, weight = _first(self._inbox[count : count + _PREVIEW_COUNT], _PREVIEW_BYTES)
+            some, weight = self._inbox.peek(count, _PREVIEW_COUNT, _PREVIEW_BYTES)
             count, size = count + len(some), size + weight
-            yield some
+            yield list(takewhile(lambda delivery: not delivery.spooled, some))
             await asyncio.sleep(0)
 
     async def acknowledge(self, last: Delivery) -> None:
+        self.check()
         async with answered():
             await self._channel.basic_ack(last.tag, multiple=True)
 
-    async def depth(self) -> Depth:
-        """Only before `start`: after it, the answer may wait behind a full inbox."""
-        found = await depth(self._channel, self._queue)
-        self.ready = found.ready
-        return found
-
-    def ask_depth(self) -> None:
-        """Updates `ready` in the background. The heartbeat notices if no answer ever comes."""
+    def ask_depth(self) -> asyncio.Task[Depth | None]:
+        """In the background, since the answer may wait behind a full inbox."""
         if self._asking is None or self._asking.done():
             self._asking = asyncio.create_task(self._ask())
+        return self._asking
 
-    async def _ask(self) -> None:
+    async def _ask(self) -> Depth | None:
+        received = self._received
         try:
-            self.ready = (await depth(self._channel, self._queue, seconds=None)).ready
+            # The heartbeat notices if no answer ever comes.
+            found = self._believable(await depth(self._channel, self._queue, seconds=None))
         except StarfeedError:
-            self._lose("the channel closed")
-        self._news.set()
+            self._outage("the channel closed")
+            return None
+        if found:
+            self.depth = found
+            self._expect(found, received)
+        return found
+
+    def _believable(self, found: Depth) -> Depth | None:
+        # A quorum queue whose leader is slow or away says "0 messages, 0 consumers". A true
+        # answer counts this consumer.
+        return found if found.consumers else None
+
+    def _expect(self, found: Depth, received: int) -> None:
+        if found.ready and found.consumers == 1:
+            self.expect(received + found.ready)
+
+    def expect(self, count: int) -> None:
+        """The queue counts a message as taken before it has sent it, on a slow node long before.
+        One that expired never comes, so the wait has a limit.
+        """
+        self._expected, self._expected_until = count, time.monotonic() + ANSWER_SECONDS
 
     async def is_quiet(self) -> bool:
         """Whether nothing more is on its way. Deliveries can trail an answer, so it asks again."""
         for _ in range(3):
-            self.ask_depth()
-            while self._asking and not (self._asking.done() or self._inbox or self.lost):
+            asking = self.ask_depth()
+            asking.add_done_callback(lambda _: self._news.set())
+            while not (asking.done() or self._inbox or self.lost):
                 await self._wait(1)
             self.check()
-            if self._inbox or self.ready:
+            if self._inbox or not asking.result() or self.has_more():
                 return False
             await asyncio.sleep(0.01)
         return not self._inbox
+
+    def has_more(self) -> bool:
+        """Whether messages are still to come, as far as the broker has said."""
+        is_owed = self._received < self._expected and time.monotonic() < self._expected_until
+        return is_owed or bool(self.depth and self.depth.ready)
 
     async def _wait(self, seconds: float) -> None:
         self._news.clear()

@@ -6,12 +6,19 @@ from typing import Any
 
 from pamqp.commands import Basic
 
+from starfeed.broker.spool import Spool, Spooled
+
 FINGERPRINT_BYTES = 8
 BATCH_BYTES = 4 * 2**20  # of bodies, at which a batch ends
 
 
 def digest(data: bytes) -> bytes:
     return blake2b(data, digest_size=FINGERPRINT_BYTES).digest()
+
+
+def running_digest() -> blake2b:
+    """`digest`, for data that comes in pieces."""
+    return blake2b(digest_size=FINGERPRINT_BYTES)
 
 
 @dataclass(slots=True)
@@ -24,6 +31,18 @@ class Delivery:
     body_digest: bytes
     received: int  # in microseconds since 1970
     parsed: Any = None  # for the loader, which may read a body ahead of its batch
+    spooled: Spooled | None = None  # while this holds the body, `body` is empty
+
+    def size(self) -> int:
+        return self.spooled.size if self.spooled else len(self.body)
+
+    def move_to(self, spool: Spool) -> None:
+        if self.body:
+            self.spooled, self.body = spool.add(self.body), b""
+
+    def restore(self) -> None:
+        if self.spooled:
+            self.body, self.spooled = self.spooled.read(), None
 
     def fingerprint(self) -> bytes:
         """The same for each delivery of one message, and as far as can be for no other."""
@@ -40,13 +59,19 @@ class Delivery:
         return blake2b(f"{queue}\0{message_id}".encode(), digest_size=16).digest()
 
     def returns(self) -> int:
-        """How often a quorum queue has taken this message back."""
-        count = (self.properties.headers or {}).get("x-delivery-count")
-        return count if isinstance(count, int) else 0
+        """How many of this message's returns count against a quorum queue's delivery limit."""
+        return self._number("x-delivery-count") or 0
+
+    def is_from_quorum_queue(self) -> bool:
+        """Shows only on a redelivery. From RabbitMQ 4.3, some returns don't count to the limit."""
+        return bool(self.returns() or self._number("x-acquired-count"))
 
     def stream_offset(self) -> int | None:
-        offset = (self.properties.headers or {}).get("x-stream-offset")
-        return offset if isinstance(offset, int) else None
+        return self._number("x-stream-offset")
+
+    def _number(self, header: str) -> int | None:
+        value = (self.properties.headers or {}).get(header)
+        return value if isinstance(value, int) else None
 
     def details(self) -> dict[str, Any]:
         given = {name: value for name, value in self.properties if value not in (None, "")}

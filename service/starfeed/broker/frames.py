@@ -10,35 +10,20 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from pamqp import decode
-from pamqp.commands import Basic
+from pamqp.commands import Basic, Connection
 from pamqp.constants import FRAME_BODY, FRAME_HEADER, FRAME_HEADER_SIZE, FRAME_METHOD
 from pamqp.frame import unmarshal
 from pamqp.heartbeat import Heartbeat
 
-from starfeed.broker.delivery import Delivery, digest
+from starfeed.broker.delivery import BATCH_BYTES, Delivery, digest, running_digest
+from starfeed.broker.properties import forgive_undecodable
+from starfeed.broker.spool import Spool, Spooled
 
 _HEADER = FRAME_HEADER_SIZE
 _kind_and_size = struct.Struct(">BxxI").unpack_from
 _HEARTBEAT = Heartbeat().marshal()
 
-
-def _forgive(kind: str, instead: Callable[[bytes], tuple[int, Any]]) -> None:
-    """A property that pamqp can't decode closes the connection, and so blocks the whole queue."""
-    strict = decode.METHODS[kind]
-
-    def forgiving(data: bytes) -> tuple[int, Any]:
-        try:
-            return strict(data)
-        except (ValueError, ArithmeticError, OSError, RecursionError):
-            return instead(data)
-
-    decode.METHODS[kind] = forgiving
-
-
-_forgive("timestamp", lambda data: (8, None))
-_forgive("shortstr", lambda d: (d[0] + 1, d[1 : d[0] + 1].decode(errors="backslashreplace")))
-_forgive("table", lambda data: (struct.unpack_from(">I", data)[0] + 4, {}))
+forgive_undecodable()
 
 # A queue's frames repeat: content headers often differ in nothing but the body's size, and
 # Basic.Deliver frames in nothing but the tag, which is taken out first.
@@ -46,6 +31,18 @@ _unmarshal_again: Callable[[bytes], Any] = lru_cache(maxsize=1024)(unmarshal)
 _DELIVER = Basic.Deliver.index.to_bytes(4)
 _CONSUMER_TAG = _HEADER + len(_DELIVER)  # where its length is; the delivery tag follows it
 _NO_TAG = bytes(8)
+_ALARMS = (Connection.Blocked.index.to_bytes(4), Connection.Unblocked.index.to_bytes(4))
+
+
+class _LargeBody:
+    """Goes to disk as it arrives. The broker may allow bodies of any size."""
+
+    def __init__(self, spooled: Spooled) -> None:
+        self.spooled, self.digest = spooled, running_digest()
+
+    def append(self, part: bytes) -> None:
+        self.spooled.append(part)
+        self.digest.update(part)
 
 
 class FrameSorter:
@@ -55,13 +52,19 @@ class FrameSorter:
         self.on_deliveries: Callable[[list[Delivery]], None] | None = None
         self._pass_on = pass_on
         self.last_passed = _HEARTBEAT
+        self.alarm: str | None = None  # why the broker has stopped reading what is published
         self._rest = b""
+        self._spool = Spool()
         # The delivery in progress. A connection has one consumer, so they never interleave.
         self._method: Any = None
         self._tag = 0
         self._header: Any = None
-        self._parts: list[bytes] = []
+        self._parts: list[bytes] | _LargeBody = []
         self._missing = 0
+
+    def reassure(self) -> None:
+        """Tells aiormq that the broker is alive, when no frame that it sees would."""
+        self._pass_on(_HEARTBEAT)
 
     def __call__(self, data: bytes) -> None:
         data, start = self._rest + data, 0
@@ -82,16 +85,24 @@ class FrameSorter:
                 continue
             if method is None or kind not in (FRAME_HEADER, FRAME_BODY):
                 self.last_passed = data[begin:end]
+                if kind == FRAME_METHOD and data.startswith(_ALARMS, begin + _HEADER):
+                    self.alarm = getattr(unmarshal(self.last_passed)[2], "reason", None)
                 self._pass_on(self.last_passed)
                 continue
             if kind == FRAME_HEADER:
                 header = _unmarshal_again(data[begin:end])[2]
                 missing = header.body_size
+                if missing > BATCH_BYTES:
+                    parts = _LargeBody(self._spool.add(b""))
             else:
                 parts.append(data[begin + _HEADER : end - 1])
                 missing -= size
             if not missing:
-                body = b"".join(parts)
+                if isinstance(parts, list):
+                    body, spooled = b"".join(parts), None
+                    body_digest = digest(body)
+                else:
+                    body, spooled, body_digest = b"", parts.spooled, parts.digest.digest()
                 deliveries.append(
                     Delivery(
                         self._tag,
@@ -99,14 +110,15 @@ class FrameSorter:
                         method.routing_key,
                         header.properties,
                         body,
-                        digest(body),
+                        body_digest,
                         received,
+                        None,
+                        spooled,
                     )
                 )
                 method, parts = None, []
         self._method, self._header, self._parts, self._missing = method, header, parts, missing
         self._rest = data[start:]
         if self.on_deliveries and (deliveries or method is not None):
-            # A busy broker sends no heartbeats, and aiormq would take it for a silent one.
-            self._pass_on(_HEARTBEAT)
+            self.reassure()  # A busy broker sends no heartbeats.
             self.on_deliveries(deliveries)

@@ -1,7 +1,7 @@
 """Publishes persistent messages, and waits until the broker has confirmed each."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import aiormq
 from pamqp.commands import Basic
@@ -11,9 +11,12 @@ from starfeed.errors import StarfeedError
 
 _IN_FLIGHT = 256
 _PERSISTENT = 2
+_ALARM_SECONDS = 30
 
 
-async def publish(client: Client, messages: Iterable[tuple[str, bytes]]) -> int:
+async def publish(
+    client: Client, messages: Iterable[tuple[str, bytes]], warn: Callable[[str], None]
+) -> int:
     """Publishes each (queue, body) in order, and gives their number."""
     async with answered():
         channel = await client.channel(confirms=True)
@@ -42,11 +45,23 @@ async def publish(client: Client, messages: Iterable[tuple[str, bytes]]) -> int:
     # The senders share one iterator and queue for the channel's lock, which keeps the order.
     remaining = iter(messages)
     senders = [asyncio.create_task(send(remaining)) for _ in range(_IN_FLIGHT)]
+    sending, blocked_seconds = asyncio.gather(*senders), 0
     try:
         async with answered(seconds=None):
-            await asyncio.gather(*senders)
+            while not (await asyncio.wait([sending], timeout=1))[0]:
+                alarm = client.frames.alarm
+                blocked_seconds = blocked_seconds + 1 if alarm else 0
+                cause = f"{SERVER} has a resource alarm ({alarm}) and takes no messages"
+                if blocked_seconds == 1:
+                    warn(f"{cause}; waiting up to {_ALARM_SECONDS} s for it to clear")
+                elif blocked_seconds > _ALARM_SECONDS:
+                    raise StarfeedError(
+                        f"{cause}; it confirmed {count}, and may yet take up to {_IN_FLIGHT} more; "
+                        "free its memory or disk"
+                    )
+            await sending
     finally:
         for sender in senders:
             sender.cancel()
-        await asyncio.gather(*senders, return_exceptions=True)
+        await asyncio.gather(sending, *senders, return_exceptions=True)
     return count

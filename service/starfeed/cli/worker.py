@@ -148,4 +148,4 @@ async def publish_all(
             if await find(client, queue) is None:
                 star.fed_by(queue)  # Refuses a name that is neither there nor in the model.
                 await declare(client, queue, star.queues[queue])
-        return await publish(client, messages)
+        return await publish(client, messages, lambda text: print(text, file=sys.stderr))

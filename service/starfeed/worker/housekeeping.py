@@ -2,10 +2,10 @@
 
 import time
 
-from starfeed.broker.consumer import Consumer
 from starfeed.control.checkpoints import prune
 from starfeed.model.star import Star
 from starfeed.telemetry import metrics
+from starfeed.worker.feed import Feed
 from starfeed.worker.report import report_backlog
 from starfeed.worker.session import Session
 
@@ -19,12 +19,13 @@ class Housekeeping:
         self._session, self._star, self._queue = session, star, queue
         self._next_depth = self._next_round = 0.0
 
-    async def do_due(self, consumer: Consumer) -> None:
+    async def do_due(self, feed: Feed) -> None:
         star, queue, now = self._star, self._queue, time.monotonic()
-        metrics.QUEUE_DEPTH.labels(queue).set(consumer.ready)
-        if now >= self._next_depth:
+        if (backlog := feed.backlog()) is not None:
+            metrics.QUEUE_DEPTH.labels(queue).set(backlog)
+        if now >= self._next_depth and feed.consumer.is_started:
             self._next_depth = now + _DEPTH_SECONDS
-            consumer.ask_depth()
+            feed.consumer.ask_depth()
         if now >= self._next_round:
             self._next_round = now + _ROUND_SECONDS  # in case they fail
             await self._session.run(lambda c: report_backlog(c, star, queue))

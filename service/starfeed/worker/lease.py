@@ -1,8 +1,7 @@
-"""A queue worker's lease on an ordered queue."""
+"""A queue worker's lease on an ordered queue or a stream."""
 
 from datetime import datetime
 
-from starfeed.broker.consumer import Consumer
 from starfeed.control import leases
 from starfeed.control.batch import Commit, was_committed
 from starfeed.control.checkpoints import Position, clear_checkpoint, read_checkpoint, read_position
@@ -24,20 +23,14 @@ class Lease:
 
         return await self._run(take)
 
-    async def take_over(self, consumer: Consumer) -> bool:
-        """The last worker's messages return to the queue only once its consumer is gone."""
-        if (await consumer.depth()).consumers or not await self.take():
-            return False
-        if (await consumer.depth()).consumers:
-            await self._run(lambda c: leases.leave_lease(c, self._star, self._queue))
-            return False
-        return True
+    async def leave(self) -> None:
+        await self._run(lambda c: leases.leave_lease(c, self._star, self._queue))
 
-    async def is_drained_by_another(self, consumer: Consumer) -> bool:
-        """Whether the holder has twice had nothing to do on an empty queue."""
+    async def is_holder_idle(self, is_queue_empty: bool) -> bool:
+        """Whether another worker has the lease, and has twice had nothing to do or to come."""
         earlier = self._holder_idle_at
         latest = await self._run(lambda c: leases.holder_idle_at(c, self._star, self._queue))
-        self._holder_idle_at = latest = None if (await consumer.depth()).ready else latest
+        self._holder_idle_at = latest = latest if is_queue_empty else None
         return bool(earlier and latest and latest > earlier)
 
     async def position(self) -> Position:

@@ -3,7 +3,8 @@
 import asyncio
 import random
 import time
-from contextlib import aclosing, suppress
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 
 import structlog
@@ -11,7 +12,7 @@ import structlog
 from starfeed.broker import client as broker
 from starfeed.broker.consumer import Consumer
 from starfeed.broker.delivery import Delivery
-from starfeed.broker.queues import declare
+from starfeed.broker.queues import declare, find, is_stream
 from starfeed.control import leases
 from starfeed.control.batch import Batch
 from starfeed.control.stored import read_stored, require_current
@@ -21,12 +22,15 @@ from starfeed.postgres.connection import Connection, require_zone
 from starfeed.settings import Settings
 from starfeed.telemetry import metrics
 from starfeed.telemetry.health import Health
-from starfeed.worker.catch_up import catch_up
+from starfeed.worker.feed import Feed
 from starfeed.worker.housekeeping import Housekeeping
 from starfeed.worker.intake import Pending, QueueLoader
+from starfeed.worker.keep_alive import keeping_alive
 from starfeed.worker.lease import Lease
+from starfeed.worker.ordered_feed import OrderedFeed
 from starfeed.worker.report import report_commit
 from starfeed.worker.session import Session
+from starfeed.worker.stream_feed import StreamFeed
 
 _IDLE_SECONDS = 1.0
 _STANDBY_SECONDS = 0.5
@@ -44,6 +48,8 @@ class Shared:
     health: Health
     drain: bool
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
+    # Held while a body over the limit is in memory, on its way to the rejects.
+    oversized: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class _DoneError(Exception):
@@ -63,13 +69,13 @@ class QueueWorker:
         self._session = Session(shared.settings.database, lambda: shared.health.beat(queue))
         self._lease = Lease(self._session, shared.star, queue)
         self._housekeeping = Housekeeping(self._session, shared.star, queue)
-        self._consumer: Consumer | None = None
+        self._feed: Feed | None = None
         self._failures = 0
         self.returns = 0  # how often the broker had taken back the messages in hand
 
     def wake(self) -> None:
-        if self._consumer:
-            self._consumer.wake()
+        if self._feed:
+            self._feed.consumer.wake()
 
     async def run(self) -> None:
         with suppress(_DoneError):
@@ -84,17 +90,32 @@ class QueueWorker:
             # The database comes first: each delivery that isn't committed counts against a limit.
             await self._session.open()
             await self._check_schema()
-            async with broker.connected(self._amqp_url) as client:
-                await declare(client, self.queue, self._star.queues[self.queue])
-                async with broker.answered():
-                    channel = await client.channel()
-                consumer = Consumer(client, channel, self.queue, self._shared.settings.batch_size)
-                self._consumer = consumer
-                await self._consume(consumer)
+            async with broker.connected(self._amqp_url, self._failures) as client:
+                self._feed = await self._open_feed(client)
+                await self._consume(self._feed)
+        except OutageError as outage:
+            if self._feed and outage.server == broker.SERVER:
+                with suppress(OutageError):  # Without it, the next worker may wait longer.
+                    await self._feed.leave_word()
+            raise
         finally:
-            self._consumer = None
+            self._feed = None
             self._session.close()
             metrics.ACTIVE.labels(self.queue).set(0)
+
+    async def _open_feed(self, client: broker.Client) -> Feed:
+        queue, size = self.queue, self._shared.settings.batch_size
+        spec = self._star.queues[queue]
+        was_stream = (await self._lease.position()).stream_offset is not None
+        if was_stream and await find(client, queue) is None:
+            # A queue of starfeed's making would keep its owner from declaring it again.
+            raise OutageError(broker.SERVER, f"the stream {queue!r} was deleted; declare it again")
+        await declare(client, queue, spec)
+        if await is_stream(client, queue):
+            return StreamFeed(client, queue, size, self._session, self._star)
+        if spec.ordering == "queue":
+            return OrderedFeed(client, queue, size, self._session, self._star)
+        return Feed(client, queue, Consumer(client, queue, size))
 
     async def _check_schema(self) -> None:
         settings = self._shared.settings
@@ -111,94 +132,102 @@ class QueueWorker:
 
         await self._session.run(check)
 
-    async def _consume(self, consumer: Consumer) -> None:
-        queue, loader = self.queue, self._loader
-        checkpoint, self.returns = b"", 0
-        if loader.has_checkpoint:
-            await self._stand_by(consumer)
-            loader.position, checkpoint = (
-                await self._lease.position(),
-                await self._lease.checkpoint(),
-            )
+    async def _consume(self, feed: Feed) -> None:
+        self.returns = 0
+        await self._stand_by(feed)
+        self._loader.has_checkpoint, self._loader.position = feed.has_lease, feed.position
         self._log.info("consuming")
-        await consumer.start()
-        self._shared.health.report(queue, None)
-        metrics.ACTIVE.labels(queue).set(1)
-        while checkpoint:
-            if deliveries := await self._take(idle=True):
-                async with aclosing(
-                    catch_up(consumer, checkpoint, deliveries, self._take)
-                ) as batches:
-                    async for batch, committed in batches:
-                        await self._load(consumer, batch, committed)
-                break
-            if await consumer.is_quiet():
-                break
+        self._shared.health.report(self.queue, None)
+        metrics.ACTIVE.labels(self.queue).set(1)
+        async with aclosing(feed.first_batches(lambda: self._take(feed, is_holding=True))) as first:
+            async for deliveries, committed in first:
+                await self._load(feed, deliveries, committed)
         with suppress(_StopError):
             while True:
-                if deliveries := await self._take(idle=True):
-                    await self._load(consumer, deliveries)
-                elif self._shared.drain and await consumer.is_quiet():
+                if deliveries := await self._take(feed):
+                    await self._load(feed, deliveries)
+                elif self._shared.drain and await feed.consumer.is_quiet():
                     break
         # Without the broker's word, the next worker takes this stop for a crash, which is safe.
         with suppress(OutageError):
-            await consumer.stop()
-            await self._lease.clear_checkpoint()
+            await feed.stop()
         raise _DoneError
 
-    async def _stand_by(self, consumer: Consumer) -> None:
+    async def _stand_by(self, feed: Feed) -> None:
         announced = False
-        while not await self._lease.take_over(consumer):
+        while not await feed.try_to_start():
             if not announced:
                 self._log.info("standing by")
                 self._shared.health.report(self.queue, None)
                 announced, self._failures = True, 0
-            if self._shared.drain and await self._lease.is_drained_by_another(consumer):
+            if self._shared.drain and await feed.is_drained():
                 raise _DoneError
             await self._session.run(lambda c: leases.check_in(c, self._star))
-            await self._housekeeping.do_due(consumer)
+            await self._housekeeping.do_due(feed)
             await self._pause(_STANDBY_SECONDS)
 
-    async def _take(self, idle: bool = False) -> list[Delivery]:
-        consumer = self._consumer
-        assert consumer is not None
-        deliveries = await consumer.take(0.05 if self._shared.drain and idle else _IDLE_SECONDS)
+    async def _take(self, feed: Feed, is_holding: bool = False) -> list[Delivery]:
+        """`is_holding` says that the worker may have deliveries that it has yet to commit."""
+        deliveries = await feed.consumer.take(0.05 if self._shared.drain else _IDLE_SECONDS)
         if deliveries:
             self.returns = max(self.returns, deliveries[0].returns())
         # A stop returns messages too, so those that are near the limit get committed first.
         if self._shared.stopping.is_set() and self.returns < RETURNS_AT_RISK:
             raise _StopError
+        feed.watch(deliveries)
         try:
-            await self._housekeeping.do_due(consumer)
+            await self._housekeeping.do_due(feed)
             if not deliveries:
+                idle = not is_holding and not feed.consumer.has_more()
                 await self._session.run(lambda c: leases.check_in(c, self._star, idle))
                 self._failures = 0
         except OutageError as outage:
-            await self._regain(consumer, outage, None)
+            await self._regain(feed, outage, None)
             self._shared.health.report(self.queue, None)
         return deliveries
 
-    async def _load(
-        self, consumer: Consumer, deliveries: list[Delivery], committed: int = 0
-    ) -> None:
-        started = time.monotonic()
+    async def _load(self, feed: Feed, deliveries: list[Delivery], committed: int = 0) -> None:
+        started, consumer = time.monotonic(), feed.consumer
         self.returns = deliveries[0].returns()
         metrics.RETURNS.labels(self.queue).set(self.returns)
-        pending = self._loader.read(deliveries, committed)
-        while True:
-            try:
-                batch = await self._commit(consumer, pending)
-                break
-            except OutageError as outage:
-                await self._regain(consumer, outage, pending)
-                if consumer.lost:  # Another worker on a shared queue may have had them since.
-                    for delivery in deliveries:
-                        delivery.redelivered = True
+        async with self._in_memory(feed, deliveries):
+            pending = self._loader.read(deliveries, committed)
+            while True:
+                try:
+                    batch = await self._commit(consumer, pending)
+                    break
+                except OutageError as outage:
+                    await self._regain(feed, outage, pending)
+                    if consumer.lost:  # Another worker on a shared queue may have had them since.
+                        for delivery in deliveries:
+                            delivery.redelivered = True
         self._failures = self.returns = 0
         self._shared.health.report(self.queue, None)
         report_commit(self.queue, pending, batch, time.monotonic() - started)
         metrics.RETURNS.labels(self.queue).set(0)
         await consumer.acknowledge(deliveries[-1])
+
+    @asynccontextmanager
+    async def _in_memory(self, feed: Feed, deliveries: list[Delivery]) -> AsyncIterator[None]:
+        last, oversized = deliveries[-1], self._shared.oversized
+        # A large body ends its batch.
+        is_oversized = last.size() > self._shared.settings.max_message_bytes
+
+        async def is_free() -> None:
+            async with oversized:
+                pass
+
+        while is_oversized and oversized.locked():
+            try:
+                await keeping_alive(self._session, self._star, is_free())
+            except OutageError as outage:
+                await self._regain(feed, outage, None)
+        async with oversized if is_oversized else nullcontext():
+            for delivery in deliveries:
+                if delivery.spooled:
+                    delivery.restore()
+            yield
+            last.body = b""  # The caller still refers to the batch while it waits for the next.
 
     async def _commit(self, consumer: Consumer, pending: Pending) -> Batch:
         """Reads the next batch whenever this one is waiting for the database."""
@@ -215,9 +244,7 @@ class QueueWorker:
         finally:
             reading.cancel()
 
-    async def _regain(
-        self, consumer: Consumer, outage: OutageError, pending: Pending | None
-    ) -> None:
+    async def _regain(self, feed: Feed, outage: OutageError, pending: Pending | None) -> None:
         """Waits for the database with the messages in hand: returning them has a limit.
 
         A batch is kept even if the broker takes it back meanwhile. Only its commit shows that a
@@ -225,25 +252,26 @@ class QueueWorker:
         """
         if outage.server == broker.SERVER:
             raise outage
-        while True:
-            self._session.close()
-            await self._back_off(outage)
-            if pending is None:
-                consumer.check()
-            try:
-                await self._session.open()
-                if not self._loader.has_checkpoint:
-                    return
-                has_lease = await self._lease.take()
-                unanswered = pending.batch.commit if pending and pending.batch else None
-                has_moved_on = await self._lease.has_moved_on(self._loader.position, unanswered)
-            except OutageError as again:
-                outage = again
-                continue
-            if has_moved_on:
-                raise OutageError(broker.SERVER, "another worker took over the queue")
-            if has_lease:
-                return
+        with feed.without_lease():
+            while True:
+                self._session.close()
+                await self._back_off(outage)
+                if pending is None:
+                    feed.consumer.check()
+                try:
+                    await self._session.open()
+                    if not feed.has_lease:
+                        return
+                    has_lease = await self._lease.take()
+                    unanswered = pending.batch.commit if pending and pending.batch else None
+                    if await self._lease.has_moved_on(self._loader.position, unanswered):
+                        break
+                    if has_lease:
+                        await feed.regain_lease()
+                        return
+                except OutageError as again:
+                    outage = again
+        raise OutageError(broker.SERVER, "another worker took over the queue")
 
     async def _back_off(self, outage: OutageError) -> None:
         self._shared.health.report(self.queue, f"{outage.server} is unavailable")

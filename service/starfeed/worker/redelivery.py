@@ -39,9 +39,9 @@ class Redelivery:
             if self.is_decided or not delivery.redelivered:
                 self.is_decided = True
                 return
-            if not self._received and delivery.returns():
-                # Only a quorum queue counts returns, and it forgets no acknowledgement that has
-                # made room in the window. A classic queue that crashes may forget any number.
+            if not self._received and delivery.is_from_quorum_queue():
+                # It forgets no acknowledgement that has made room in the window. A classic queue
+                # that crashes may forget any number.
                 self._in_doubt = self._in_doubt[-self._window * FINGERPRINT_BYTES :]
             self._received += delivery.fingerprint()
         # Looking further makes sense only while a longer run could still match.
