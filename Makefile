@@ -11,6 +11,7 @@ test: .venv/.dev
 	$(BIN)/pytest -n 2 $(ARGS)
 
 chaos: .venv/.dev
+	$(BIN)/pytest -n 2 --dist loadfile tests/chaos/cluster_checks.py tests/chaos/patience_checks.py
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 lint: .venv/.dev
