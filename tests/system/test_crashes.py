@@ -1,9 +1,14 @@
 """A worker, or one of its connections, dies at the worst moment."""
 
+import asyncio
+import io
 import random
+import time
 
 import pytest
 
+from starfeed.errors import OutageError
+from starfeed.postgres.errors import translated
 from tests.support.harness import eventually
 from tests.support.moves import (
     ONLY_CUSTOMERS,
@@ -121,3 +126,17 @@ async def test_a_deep_backlog_keeps_its_order_through_crashes(
     starfeed("run", "--drain", *ONLY_CUSTOMERS)
     await assert_history(warehouse.url, names)
     assert starfeed.waiting("customer") == 0
+
+
+@pytest.mark.parametrize("turns", range(4))
+async def test_a_session_that_ended_while_the_worker_was_frozen_is_an_outage(warehouse, turns):
+    """On waking, the driver may have read the server's last words and not yet its hang-up."""
+    connection = warehouse.connection
+    await connection.execute("CREATE TABLE numbers (n integer)")
+    with pytest.raises(OutageError), translated():
+        async with connection.transaction():
+            await connection.execute("SET idle_in_transaction_session_timeout = 20")
+            time.sleep(0.1)
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            await connection.copy_to_table("numbers", source=io.BytesIO(b"1\n"))

@@ -51,7 +51,8 @@ def translated() -> Iterator[None]:
     except (asyncpg.ProtocolError, asyncpg.OutdatedSchemaCacheError):
         raise OutageError(SERVER, "the connection is out of step with the server") from None
     except (asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
-        if not _LOST.search(str(error)):
+        # The rollback that follows such an error can fail too, and hide it.
+        if not _LOST.search(f"{error} {error.__context__}"):
             raise
         raise OutageError(SERVER, "the connection closed") from None
     except OSError as error:
