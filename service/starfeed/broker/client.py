@@ -112,6 +112,8 @@ class Client(TransportFactory):
     async def _open(self) -> None:
         try:
             await self._connection.connect()
+        except StopAsyncIteration:  # aiormq's word for a socket that closed between two frames
+            raise OutageError(SERVER, "the connection closed") from None
         except aiormq.InvalidFrameError:
             # aiormq doesn't say why the broker turned down the virtual host.
             answer = unmarshal(self.frames.last_passed)[2]
