@@ -20,7 +20,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv-bench/.bench .venv-peers/.peers
+bench: .venv-bench/.bench .venv-peers/.peers .venv-0.1/.release
 	.venv-bench/bin/python -m benchmarks $(ARGS)
 
 # A stamp is named after the extra that it installs.
@@ -38,6 +38,12 @@ bench: .venv-bench/.bench .venv-peers/.peers
 	.venv-peers/bin/pip install --quiet -c $< dbt-core dbt-postgres 'dlt[postgres]' pyarrow lxml pika
 	@touch $@
 
-$(BIN)/pip .venv-bench/bin/pip .venv-peers/bin/pip: %/bin/pip:
+# Release 0.1, as a baseline and as the writer of warehouses to upgrade.
+.venv-0.1/.release: | .venv-0.1/bin/pip
+	git archive --prefix=.venv-0.1/source/ 9ce7a6b | tar -x
+	.venv-0.1/bin/pip install --quiet -c .venv-0.1/source/constraints.txt ./.venv-0.1/source
+	@touch $@
+
+$(BIN)/pip .venv-bench/bin/pip .venv-peers/bin/pip .venv-0.1/bin/pip: %/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("starfeed needs Python 3.11+; name one with: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $*

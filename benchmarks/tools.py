@@ -59,8 +59,15 @@ STARFEED = Tool(
     set_up=((STARFEED_COMMAND, "migrate"),),
     checks=(checks.dimensions, checks.facts_as_of),
 )
+# Its log ends with a `peak memory` event.
+WATCHED = (sys.executable, "-m", "benchmarks.peak_memory")
+STARFEED_WATCHED = replace(STARFEED, drain=((*WATCHED, *STARFEED.drain[0]),))
 STARFEED_PER_QUEUE = replace(
     STARFEED, drain=tuple((*_RUN, "--drain", "--queue", queue) for queue in QUEUES)
+)
+_RELEASE_COMMAND = str(ROOT / ".venv-0.1" / "bin" / "starfeed")
+RELEASE = replace(
+    STARFEED, drain=((_RELEASE_COMMAND, "run", "--drain"),), set_up=((_RELEASE_COMMAND, "migrate"),)
 )
 PYGRAMETL = _peer(
     sys.executable, "pygrametl_worker", checks=(checks.dimensions, checks.facts_of_any_version)
@@ -122,3 +129,8 @@ def seconds_at_work(log: str) -> float:
         return found
 
     return (max(times("committed")) - min(times("consuming"))).total_seconds()
+
+
+def peak_megabytes(log: str) -> float:
+    (peak,) = events(log, "peak memory")
+    return peak["bytes"] / 1e6

@@ -4,7 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks.bench import Bench
-from benchmarks.suites import big, bulk, commands, correctness, disorder, latency, memory, mixed
+from benchmarks.suites import (
+    big,
+    bulk,
+    commands,
+    correctness,
+    disorder,
+    latency,
+    long_history,
+    memory,
+    mixed,
+    upgrade,
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,8 @@ SUITES = {
     "latency": Suite(latency.run, "Publish to commit at 1,000 messages/s", "ms", 10_000),
     "big": Suite(big.run, "Mixed workload on a big warehouse", "messages/s", 1_000_000, "members"),
     "memory": Suite(memory.run, "The worker's peak memory", "MB", 1_000_000, runs=1),
+    "long-history": Suite(long_history.run, "One batch on long logs", "", 2190, "nights"),
+    "upgrade": Suite(upgrade.run, "Upgrading from 0.1", "", 10_000_000, "fact rows", runs=1),
     "commands": Suite(commands.run, "The other commands", "seconds", 100_000),
     "correctness": Suite(correctness.run, "One disordered stream", "rows", 20_000, runs=1),
 }

@@ -1,6 +1,7 @@
 """The mixed workload on a warehouse with ten fact rows a member, against an empty one.
 
-The warehouse is filled once. Its ids leave gaps, and each run scatters new customers and orders
+The warehouse is filled once, as release 0.1 would have, and upgraded.
+Its ids leave gaps, and each run scatters new customers and orders
 through them: the same work as on the empty one, but all over the indexes.
 """
 
@@ -13,7 +14,7 @@ from benchmarks import checks
 from benchmarks.bench import Bench
 from benchmarks.expected import expected_star
 from benchmarks.queues import Messages
-from benchmarks.tools import STARFEED, STARFEED_COMMAND, seconds_at_work
+from benchmarks.tools import RELEASE, STARFEED, STARFEED_COMMAND, seconds_at_work
 from benchmarks.tools import run as run_command
 from benchmarks.trial import Trial, drain_seconds, fresh_trial
 from benchmarks.workloads import only
@@ -50,20 +51,22 @@ def run(bench: Bench) -> None:
     members = bench.size
     messages = list(generate(min(_MOST_MESSAGES, members), bench.seed))
     offsets = count(1)
-    on_empty = _scattered(messages, members, next(offsets))
+    on_empty = scattered(messages, members, next(offsets))
     empty_star = expected_star(on_empty)
 
     def empty() -> float:
         return len(messages) / drain_seconds(bench.servers, STARFEED, empty_star, on_empty)
 
-    with fresh_trial(bench.servers, STARFEED) as trial:
-        # The products, one customer and one order.
-        trial.drain(on_empty[: len(only(messages, "product")) + 2])
-        _fill(trial, members)
+    with fresh_trial(bench.servers, RELEASE) as trial:
+        fill(trial, on_empty, members)
+        trial.tool = STARFEED
+        run_command((STARFEED_COMMAND, "migrate"), trial.settings)
+        # Or autovacuum would do it during the runs.
+        trial.cursor.execute("VACUUM ANALYZE")
 
         def full() -> float:
             offset = next(offsets)
-            backlog = _scattered(messages, members, offset)
+            backlog = scattered(messages, members, offset)
             seconds = seconds_at_work(trial.drain(backlog))
             trial.cursor.execute(_ONE_RUN, {"gap": _GAP, "offset": offset})
             trial.check(expected_star(backlog))
@@ -76,7 +79,7 @@ def run(bench: Bench) -> None:
     bench.compare(name, "empty", at_least=0.7)
 
 
-def _scattered(messages: Messages, members: int, offset: int) -> Messages:
+def scattered(messages: Messages, members: int, offset: int) -> Messages:
     def renumber(queue: str, body: bytes) -> bytes:
         def new_id(match: re.Match) -> bytes:
             places = 5 * members if (queue, match[1]) == ("order", b"<id>") else members
@@ -87,7 +90,10 @@ def _scattered(messages: Messages, members: int, offset: int) -> Messages:
     return [(queue, renumber(queue, body)) for queue, body in messages]
 
 
-def _fill(trial: Trial, members: int) -> None:
+def fill(trial: Trial, messages: Messages, members: int) -> None:
+    """In format 1, so the trial's tool is release 0.1."""
+    # The products, one customer and one order.
+    trial.drain(messages[: len(only(messages, "product")) + 2])
     print(f"Filling a warehouse with {members:,} members", file=sys.stderr)
     cursor = trial.cursor
     cursor.execute("SET maintenance_work_mem = '1GB'; SET work_mem = '256MB'")
@@ -95,6 +101,5 @@ def _fill(trial: Trial, members: int) -> None:
     drops, makes = zip(*cursor.fetchall(), strict=True)
     rows = Path(__file__).with_name("big_fill.sql").read_text()
     cursor.execute(";".join([*drops, rows, *makes]), {"members": members, "gap": _GAP})
-    # Or autovacuum would do it during the runs.
     cursor.execute("VACUUM ANALYZE")
     checks.count(cursor, f"fact_order_line WHERE mod(customer_id, {_GAP}) = 0", 10 * members)

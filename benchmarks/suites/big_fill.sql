@@ -1,5 +1,5 @@
 -- Adds %(members)s customers with one version each, and five two-line orders for each of them,
--- with the entries in starfeed's books that a worker would have made. Ids are multiples of %(gap)s.
+-- with the entries in format 1's control tables that a worker would have made. Ids are multiples of %(gap)s.
 -- The products, the calendar and the batch are those that the worker has loaded already.
 CREATE TEMPORARY TABLE known AS
 SELECT (SELECT max(batch_id) FROM etl.batch) AS batch_id,
@@ -22,7 +22,7 @@ FROM dw.dim_customer;
 INSERT INTO etl.change (
     dimension, member, at, own_time, arrival, batch_id, position, deleted, "values"
 )
-SELECT 'customer', n * %(gap)s, '2023-01-01Z', '2023-01-01Z', n, batch_id, 0, false,
+SELECT 'customer', n * %(gap)s, '2023-01-01Z', '2023-01-01Z', 1700000000000000 + n, batch_id, 0, false,
     '{"first_name": "Blip", "surname": "Demoson", "gender": "X", "signup_date": "2023-01-01",
       "marital_status": "S", "city": "Lisbon", "country": "Portugal"}'
 FROM known, generate_series(1::bigint, %(members)s) AS n;
@@ -44,4 +44,5 @@ SELECT order_id, line, placed, date_key, 'placed', last_key + member, member * %
 FROM known, (SELECT *, generate_series(1, 2) AS line FROM orders) AS lines;
 
 INSERT INTO etl.fact_head (fact, member, at, newest, is_newest, arrival, batch_id, rows)
-SELECT 'order_line', order_id, placed, placed, true, n, batch_id, 2 FROM known, orders;
+SELECT 'order_line', order_id, placed, placed, true, 1700000000000000 + n, batch_id, 2
+FROM known, orders;

@@ -1,19 +1,12 @@
 """The worker's peak resident memory on a backlog, and on one a tenth of its size."""
 
-import sys
-from dataclasses import replace
 from functools import partial
 
 from benchmarks import checks
 from benchmarks.bench import Bench
-from benchmarks.tools import STARFEED, events
+from benchmarks.tools import STARFEED_WATCHED, peak_megabytes
 from benchmarks.trial import fresh_trial
-from benchmarks.workloads import only
 from starfeed.sandbox.traffic import generate
-
-_WATCHED = replace(
-    STARFEED, drain=((sys.executable, "-m", "benchmarks.peak_memory", *STARFEED.drain[0]),)
-)
 
 
 def run(bench: Bench) -> None:
@@ -27,11 +20,11 @@ def run(bench: Bench) -> None:
 
 def _megabytes(bench: Bench, size: int) -> float:
     messages = list(generate(size, bench.seed))
-    with fresh_trial(bench.servers, _WATCHED) as trial:
-        (peak,) = events(trial.drain(messages), "peak memory")
+    with fresh_trial(bench.servers, STARFEED_WATCHED) as trial:
+        peak = peak_megabytes(trial.drain(messages))
         # Counts only: to work out every row of a million messages takes longer than to load them.
         lines = sum(body.count(b"<line>") for _, body in messages)
         checks.count(trial.cursor, "fact_order_line", lines)
-        checks.count(trial.cursor, "etl.change", len(only(messages, "product", "customer")))
+        checks.count(trial.cursor, "etl.change", size)
         checks.count(trial.cursor, "dim_customer WHERE is_current AND NOT is_inferred", size // 3)
-    return peak["bytes"] / 1e6
+    return peak

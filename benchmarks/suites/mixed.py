@@ -2,21 +2,24 @@
 
 from benchmarks.bench import Bench, Case
 from benchmarks.expected import expected_star
-from benchmarks.tools import BARE, PEERS, STARFEED, STARFEED_PER_QUEUE, Tool
+from benchmarks.tools import BARE, PEERS, RELEASE, STARFEED, STARFEED_PER_QUEUE, Tool
 from benchmarks.trial import drain_seconds
 from benchmarks.workloads import last_of_each_batch
 from starfeed.sandbox.traffic import generate
 
 _PER_QUEUE = "starfeed, a worker for each queue"
+_RELEASE = "starfeed 0.1"
 _BARE = "aio-pika, consume and acknowledge only"
 _STARFEED_LARGEST_BATCH = 4000
 
 
 def run(bench: Bench) -> None:
-    tools = {"starfeed": STARFEED, _PER_QUEUE: STARFEED_PER_QUEUE, **PEERS, _BARE: BARE}
+    tools = {"starfeed": STARFEED, _PER_QUEUE: STARFEED_PER_QUEUE, _RELEASE: RELEASE}
+    tools |= {**PEERS, _BARE: BARE}
     bench.measure(_cases(bench, tools, 2000))
     bench.compare("starfeed", *PEERS, at_least=2)
     bench.compare(_PER_QUEUE, *PEERS, at_least=2.5)
+    bench.compare("starfeed", _RELEASE, at_least=0.9)
     for name in (*PEERS, _BARE):
         bench.compare("starfeed", name)
 

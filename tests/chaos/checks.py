@@ -16,7 +16,9 @@ async def check(connection, posts):
     _require_equal("order lines", stored.lines, wanted.lines)
 
     # A change that is applied twice in a row makes no version, but the change log shows it.
-    logged = await connection.fetchval("SELECT count(*) FROM etl.change WHERE own_time IS NULL")
+    logged = await connection.fetchval(
+        "SELECT count(*) FROM etl.change WHERE own_time IS NULL AND table_name LIKE 'dim%'"
+    )
     sent = sum(map(_is_untimed_change, posts))
     assert logged == sent, f"{logged} untimed changes are logged, and {sent} were published"
 
@@ -29,7 +31,7 @@ async def in_flight(connection, posts, strikes):
     """How many faults fell while a change was confirmed and not yet committed."""
     rows = await connection.fetch(
         """SELECT finished_at FROM etl.change JOIN etl.batch USING (batch_id)
-           WHERE own_time IS NULL ORDER BY finished_at"""
+           WHERE own_time IS NULL AND table_name LIKE 'dim%' ORDER BY finished_at"""
     )
     commits = [row[0] for row in rows]
     sent = list(accumulate(map(_is_untimed_change, posts), initial=0))

@@ -3,67 +3,22 @@
 from random import Random
 
 import pytest
-from hypothesis import HealthCheck, given, note, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, settings
 
-from tests.support.harness import hour
-from tests.support.histories import batched, disordered, made_up_events
-from tests.support.paper_star import PaperStar
+from tests.support.histories import (
+    arrivals,
+    disordered,
+    either_way,
+    histories,
+    made_up_events,
+    mixed,
+    with_rejects,
+)
+from tests.support.loading import replayed
+from tests.support.models import assert_sound
 from tests.support.queues import declare_queues
-from tests.support.reference import Change, expected, version_as_of
+from tests.support.reference import expected, in_effect
 from tests.support.translation import MODEL, message, snapshot
-
-either_way = pytest.mark.parametrize("ties", [False, True], ids=["distinct times", "ties"])
-# A seed draws far faster than each value would, and the count still shrinks.
-histories = given(seed=st.integers(0, 2**32), count=st.integers(1, 24), members=st.integers(1, 2))
-
-
-def arrivals(seed, count, members, ties):
-    """Yields each batch, with the tables that the reference wants after it."""
-    rng, arrived = Random(seed), []
-    for batch in batched(rng, disordered(rng, made_up_events(rng, count, members, ties))):
-        note("\n".join(["batch:", *(message(event)[1] for event in batch)]))
-        arrived += batch
-        yield batch, expected(MODEL, arrived)
-
-
-def assert_keys_survive(before, after, ties):
-    if before and before[0].inferred:
-        assert after[0].key == before[0].key
-        return
-    keys = {version.valid_from: version.key for version in after}
-    assert all(keys.get(old.valid_from, old.key) == old.key for old in before)
-    # Without ties no change is undone, so a version lives on in the one that covers its start.
-    for new in () if ties else after:
-        sources = [old.key for old in before if version_as_of(after, old.valid_from) is new]
-        assert not sources or new.key in sources
-
-
-def load_keeping_keys(star, batch, ties=False):
-    members = {(e.dimension, e.member) for e in batch if isinstance(e, Change)}
-    before = {member: star.versions(*member) for member in members}
-    star.load(batch)
-    for member in members:
-        assert_keys_survive(before[member], star.versions(*member), ties)
-
-
-@either_way
-@settings(max_examples=300)
-@histories
-def test_the_engine_agrees_with_the_reference(ties, seed, count, members):
-    star = PaperStar()
-    for batch, wanted in arrivals(seed, count, members, ties):
-        load_keeping_keys(star, batch, ties)
-        assert star.snapshot() == wanted
-
-
-def test_a_version_that_moves_keeps_its_key_beside_one_that_merges():
-    def change(at, **values):
-        return Change("customer", 1, hour(at), values)
-
-    star = PaperStar()
-    star.load([change(1, city="X"), change(3, marital_status="S"), change(6, city="Y")])
-    load_keeping_keys(star, [change(0, marital_status="S"), change(5, city="Y")])
 
 
 @either_way
@@ -72,11 +27,32 @@ def test_a_version_that_moves_keeps_its_key_beside_one_that_merges():
 async def test_the_database_agrees_after_every_batch(warehouse, ties, seed, count, members):
     for table in ("dw.fact_order_line", "dw.dim_customer", "dw.dim_product"):
         await warehouse.connection.execute(f"DELETE FROM {table}")
-    await warehouse.connection.execute("DELETE FROM etl.change; DELETE FROM etl.fact_head")
+    await warehouse.connection.execute("DELETE FROM etl.change")
     for batch, wanted in arrivals(seed, count, members, ties):
         await warehouse.load(*map(message, batch))
         assert await snapshot(warehouse.connection) == wanted
     assert await warehouse.rows("SELECT reason FROM etl.reject") == []
+
+
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@histories
+async def test_the_database_agrees_on_untimed_records_and_replays(warehouse, seed, count, members):
+    await warehouse.reset()
+    rng, arrived = Random(seed), []
+    for batch, time, rejected in with_rejects(rng, mixed(rng, count, members)):
+        messages = [message(event) for event in batch]
+        broken = [
+            (queue, f"<{body}" if n in rejected else body)
+            for n, (queue, body) in enumerate(messages)
+        ]
+        await warehouse.load(*broken, timestamp=time)
+        arrived += [(event, time) for event in batch]
+    await warehouse.connection.execute("UPDATE etl.reject SET body = substr(body, 2)")
+    rejects = [row[0] for row in await warehouse.rows("SELECT reject_id FROM etl.reject")]
+    await replayed(warehouse, *rng.sample(rejects, len(rejects) // 2))
+    await replayed(warehouse)
+    assert await snapshot(warehouse.connection) == expected(MODEL, in_effect(arrived))
+    await assert_sound(warehouse)
 
 
 @pytest.mark.parametrize(

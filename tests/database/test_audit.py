@@ -1,11 +1,13 @@
 """Each transaction is on record, each row says which ones wrote it, and no other row is written."""
 
-from tests.support.harness import customer, order, product
+from tests.support.harness import customer, hour, order, product
+from tests.support.loading import load_fixture as load_fixture
+from tests.support.loading import replayed
 
 TABLES = ("dim_customer", "dim_product", "fact_order_line", "dim_date")
 
 
-async def load(warehouse, *messages, **properties):
+async def commit(warehouse, *messages, **properties):
     """Loads one batch, and gives the id that etl.batch has for it."""
     await warehouse.load(*messages, **properties)
     return await warehouse.value("SELECT max(batch_id) FROM etl.batch")
@@ -14,7 +16,7 @@ async def load(warehouse, *messages, **properties):
 async def counts(warehouse, *messages):
     """Loads one batch, and gives its counts other than 0, by table."""
     sql = "SELECT * FROM etl.batch_table WHERE batch_id = $1"
-    rows = await warehouse.connection.fetch(sql, await load(warehouse, *messages))
+    rows = await warehouse.connection.fetch(sql, await commit(warehouse, *messages))
     return {
         row["table_name"]: {
             name: count
@@ -33,8 +35,8 @@ async def writers(warehouse):
 
 async def test_a_batch_row_counts_messages_repeats_and_rejects(warehouse):
     good = customer(at=1, city="A")
-    first = await load(warehouse, good, good, ("customer", "<customer>"), message_id="m")
-    second = await load(warehouse, order(1, 1))
+    first = await commit(warehouse, good, good, ("customer", "<customer>"), message_id="m")
+    second = await commit(warehouse, order(1, 1))
     assert await warehouse.rows(
         """SELECT batch_id, source, messages, repeats, rejects,
                   started_at BETWEEN now() - interval '1 min' AND finished_at
@@ -43,6 +45,24 @@ async def test_a_batch_row_counts_messages_repeats_and_rejects(warehouse):
     assert await warehouse.rows(
         "SELECT batch_id, queue, body, properties::jsonb ->> 'message_id' FROM etl.reject"
     ) == [(first, "customer", b"<customer>", "m")]
+
+
+async def test_each_entry_of_the_log_names_its_message_or_its_load(warehouse, load):
+    first = await commit(warehouse, customer(1, 1), ("customer", "<"), customer(2, 1))
+    second = await commit(warehouse, order(1, 1))
+    summary = await load("customer", "id\n3\n4\n", at=hour(1))
+    await replayed(warehouse, corrected=customer(5, 1)[1])
+    assert await warehouse.rows(
+        """SELECT table_name, business_key, message_number, load_id, load_row FROM etl.change
+           ORDER BY 3, 5"""
+    ) == [
+        ("dim_customer", "1", first * 100_000 + 1, None, None),
+        ("dim_customer", "5", first * 100_000 + 2, None, None),
+        ("dim_customer", "2", first * 100_000 + 3, None, None),
+        ("fact_order_line", "1", second * 100_000 + 1, None, None),
+        ("dim_customer", "3", None, summary.load_id, 1),
+        ("dim_customer", "4", None, summary.load_id, 2),
+    ]
 
 
 async def test_a_batch_counts_what_it_did_to_each_table(warehouse):
@@ -74,16 +94,16 @@ async def test_rows_name_the_batches_that_inserted_and_last_updated_them(warehou
         sql = f"SELECT DISTINCT inserted_batch_id, updated_batch_id FROM dw.{table}"
         return set(await warehouse.rows(sql))
 
-    signed_up = await load(warehouse, customer(at=1, city="A"))
-    ordered = await load(warehouse, order(1, 6))
+    signed_up = await commit(warehouse, customer(at=1, city="A"))
+    ordered = await commit(warehouse, order(1, 6))
     for table in TABLES[1:]:
         assert await tags(table) == {(ordered, ordered)}
-    moved = await load(warehouse, customer(at=5, city="B"))
+    moved = await commit(warehouse, customer(at=5, city="B"))
     assert await tags("dim_customer") == {(signed_up, moved), (moved, moved)}
     assert await tags("fact_order_line") == {(ordered, moved)}
-    renamed = await load(warehouse, customer(at=7, surname="New"))
+    renamed = await commit(warehouse, customer(at=7, surname="New"))
     assert await tags("dim_customer") == {(signed_up, renamed), (moved, renamed)}
-    filled = await load(warehouse, product(at=1, name="Pen"))
+    filled = await commit(warehouse, product(at=1, name="Pen"))
     assert await tags("dim_product") == {(ordered, filled)}
 
 

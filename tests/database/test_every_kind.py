@@ -28,7 +28,7 @@ async def test_the_database_agrees_after_every_batch(database, subtests, ties):
             await database.connection.execute(
                 """DELETE FROM dw.fact_sale; DELETE FROM dw.dim_shop WHERE shop_key <> 0;
                    DELETE FROM dw.dim_country WHERE country_key <> 0; DELETE FROM dw.dim_region;
-                   DELETE FROM etl.change; DELETE FROM etl.fact_head"""
+                   DELETE FROM etl.change"""
             )
             rng = Random(seed)
             await arrive(database, SNOWFLAKE, rng, [], made_up_events(rng, 24, ties))

@@ -119,4 +119,4 @@ async def test_on_a_shared_queue_a_cancellation_wins_its_tie(database):
     cancelled = [order(n, 1, deleted="true") for n in range(20)]
     await database.load(*placed[:10], *cancelled, *placed[10:])
     assert await database.value("SELECT count(*) FROM dw.fact_order_line") == 0
-    assert await database.value("SELECT count(*) FROM etl.fact_head") == 20
+    assert await database.value("SELECT count(DISTINCT business_key) FROM etl.change") == 20

@@ -8,7 +8,7 @@ from datetime import date
 import pytest
 
 from tests.support.harness import customer, eventually, hour, order
-from tests.support.loading import documented, stored
+from tests.support.loading import documented, replayed, stored
 from tests.support.loading import load_fixture as load_fixture
 from tests.support.translation import snapshot
 
@@ -139,3 +139,10 @@ async def test_an_infinite_end_in_a_query_is_open(warehouse, load, kind):
     query = f"SELECT 1 AS id, 'A' AS city, 'infinity'::{kind} AS ends"
     await load("customer", query=query, at=hour(1), until="ends")
     assert await warehouse.versions() == [("A", 1, None)]
+
+
+async def test_a_replayed_row_keeps_its_place_in_the_source(warehouse, load):
+    await load("customer", "id,city,signupdate\n1,A,\n1,B,never\n2,A,never\n2,B,\n", at=hour(1))
+    for reject_id, row in enumerate(["1,B", "2,A"], 1):
+        assert await replayed(warehouse, reject_id, corrected=f"id,city\n{row}") == [None]
+    assert await warehouse.versions() == [("B", 1, None)] * 2

@@ -12,7 +12,7 @@ from tests.support.loading import counts, replayed, stored
 from tests.support.loading import load_fixture as load_fixture
 
 QUERY = "SELECT * FROM people"
-BOOKS = ("etl.load", "etl.batch", "etl.batch_table", "etl.change", "etl.reject")
+CONTROL_TABLES = ("etl.load", "etl.batch", "etl.batch_table", "etl.change", "etl.reject")
 
 
 @pytest.fixture(params=["postgresql", "sqlite"])
@@ -78,7 +78,7 @@ async def test_a_query_is_read_a_part_at_a_time(source):
     query, first = Query(sql, "id", None), []
     await query.stream(source[1]["source_url"], lambda _, rows: first.append(next(rows)))
     # The mark is the greatest value fetched so far.
-    assert first == [(1, ["1"])] and query.mark < 50_000
+    assert first == [(1, ["1"])] and query.watermark < 50_000
 
 
 async def test_a_querys_rejects_name_their_row_and_replay(warehouse, load):
@@ -135,7 +135,7 @@ async def test_full_refuses_an_empty_extract(warehouse, load, empty, dry_run):
 
 async def test_a_dry_run_tells_what_the_load_does_and_changes_nothing(warehouse, load):
     await warehouse.load(customer(1, 0, city="A"), customer(2, 0, city="B"))
-    tables = ("dw.dim_customer", *BOOKS)
+    tables = ("dw.dim_customer", *CONTROL_TABLES)
     keys = "SELECT last_value FROM dw.dim_customer_customer_key_seq"
     before = await stored(warehouse, *tables), await warehouse.value(keys)
     job = {"text": "id,city\n1,X\n3,C\n3,C\n2,B,?\n", "at": hour(5), "full": True, "batch_size": 2}

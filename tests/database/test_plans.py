@@ -14,8 +14,7 @@ MEMBERS = 3000
 ENTRIES = {
     "dim_customer": "customer_key|customer_id",
     "fact_order_line": "order_id|customer_key.*order_date",
-    "change": "member",
-    "fact_head": "member",
+    "change": "business_key",
     "message_id": "id",
 }
 

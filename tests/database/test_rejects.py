@@ -118,8 +118,8 @@ async def replayed_and_not(warehouse, build, times, seeds):
     # In two rounds, so that some come back before an earlier one of their member.
     some = random.Random(0).sample(range(1, len(mended) + 1), len(mended) // 2)
     for selection in (Selection(ids=some), Selection()):
-        async for attempt in replay(warehouse.connection, warehouse.star, Settings(), selection):
-            assert attempt.rejection is None
+        async for outcome in replay(warehouse.connection, warehouse.star, Settings(), selection):
+            assert outcome.rejects == []
     assert (await verify(warehouse.connection, warehouse.star)).findings == []
     return histories
 
@@ -136,31 +136,20 @@ async def test_replayed_changes_take_the_places_that_they_would_have_had(warehou
     histories = await replayed_and_not(
         warehouse, lambda id, at, text: customer(id, at, city=text), times, 200
     )
-    # The twins' stamps differ by microseconds.
     rows = await warehouse.rows(
-        """SELECT array_agg((city, date_trunc('second', valid_from))::text ORDER BY valid_from)
+        """SELECT array_agg((city, valid_from)::text ORDER BY valid_from)
            FROM dw.dim_customer GROUP BY customer_id ORDER BY customer_id"""
     )
     assert differences(histories, rows) == []
 
 
-async def revised_and_replayed(warehouse, times):
+@pytest.mark.parametrize("times", TIMES)
+async def test_replayed_revisions_leave_the_one_that_would_have_stood(warehouse, times):
     histories = await replayed_and_not(
         warehouse, lambda id, at, text: order(id, 1, at=at, status=text), times, 200
     )
     rows = await warehouse.rows("SELECT status FROM dw.fact_order_line ORDER BY order_id::int")
-    return differences(histories, rows)
-
-
-@pytest.mark.parametrize("times", TIMES[:2])
-async def test_replayed_revisions_leave_the_one_that_would_have_stood(warehouse, times):
-    assert await revised_and_replayed(warehouse, times) == []
-
-
-async def test_among_timed_and_untimed_revisions_a_replay_never_undoes_a_later_one(warehouse):
-    # Replaced revisions aren't kept, so one that a replay shows to have been late goes on standing.
-    differing = await revised_and_replayed(warehouse, [None, None, 1, 2, 3, 25])
-    assert [each for each in differing if each[2] < each[1]] == []
+    assert differences(histories, rows) == []
 
 
 def differences(histories, rows):

@@ -1,4 +1,4 @@
-"""What orders a member's changes and a fact's revisions: own times, stamps, and the two mixed."""
+"""What orders a member's changes and a fact's revisions: own times, messages' times, or both."""
 
 import time
 from datetime import UTC, datetime, timedelta
@@ -23,7 +23,7 @@ async def status(warehouse):
     return await warehouse.value("SELECT status FROM dw.fact_order_line")
 
 
-async def test_an_own_time_is_exact_whatever_the_stamp(warehouse):
+async def test_an_own_time_is_exact_whatever_the_timestamp(warehouse):
     exact = hour(1) + MICROSECOND
     await warehouse.load(customer(city="B", updatedat=exact.isoformat()), timestamp=hour(9))
     await warehouse.load(customer(at=1, city="A"), timestamp=hour(10))
@@ -61,7 +61,9 @@ async def test_untimed_changes_never_merge_and_never_overtake(warehouse):
     assert all(MICROSECOND <= b - a < timedelta(seconds=1) for a, b in pairwise(began.values()))
 
 
-async def test_a_stamp_is_the_timestamp_if_it_is_usable_or_else_the_receipt(starfeed, database):
+async def test_a_messages_time_is_the_timestamp_if_it_is_usable_or_else_the_receipt(
+    starfeed, database
+):
     declare_queues(starfeed)
     starfeed.publish(customer(0, city="A"), timestamp=int(hour(5).timestamp()))
     unusable = {1: None, 2: int(time.time()) + 3600, 3: time.time_ns() // 1000}
@@ -72,6 +74,31 @@ async def test_a_stamp_is_the_timestamp_if_it_is_usable_or_else_the_receipt(star
     assert await starts(database, 0) == {"A": hour(5)}
     for id in unusable:
         assert before < (await starts(database, id))["A"] < datetime.now(UTC)
+
+
+async def test_another_members_message_shifts_no_time(warehouse):
+    await warehouse.load(customer(1, city="June"), timestamp=hour(4000))
+    await warehouse.load(customer(2, city="A"), customer(3, city="A"), timestamp=hour(800))
+    assert await starts(warehouse, 2) == await starts(warehouse, 3) == {"A": hour(800)}
+
+
+@pytest.mark.parametrize("days", [365, -365])
+async def test_a_workers_wrong_clock_shifts_no_time(starfeed, database, tmp_path, days):
+    (tmp_path / "sitecustomize.py").write_text(
+        f"""import time
+seconds, nanoseconds = time.time, time.time_ns
+time.time = lambda: seconds() + {days} * 86400
+time.time_ns = lambda: nanoseconds() + {days} * 86400 * 10**9"""
+    )
+    declare_queues(starfeed)
+    before, sent = datetime.now(UTC), int(time.time()) - 60
+    starfeed.publish(customer(1, city="A"))
+    starfeed.publish(customer(2, city="A"), timestamp=sent)
+    paths = [str(tmp_path), starfeed.environment.get("PYTHONPATH", "")]
+    starfeed.environment["PYTHONPATH"] = ":".join(filter(None, paths))
+    starfeed("run", "--drain")
+    assert before < (await starts(database, 1))["A"] < datetime.now(UTC)
+    assert (await starts(database, 2))["A"].timestamp() == sent
 
 
 @pytest.mark.parametrize("size", [1, 4], ids=["a batch each", "one batch"])
@@ -85,7 +112,7 @@ async def test_timed_and_untimed_records_keep_their_order(warehouse, size):
         assert await status(warehouse) == list(times)[end - 1]
 
 
-async def test_an_untimed_record_follows_a_change_that_is_timed_after_its_stamp(warehouse):
+async def test_an_untimed_record_follows_a_change_that_is_timed_after_its_message(warehouse):
     await warehouse.load(customer(at=9, city="A"), order(1, 1, at=9, status="A"), timestamp=hour(1))
     await warehouse.load(customer(city="B"), order(1, 1, status="B"), timestamp=hour(2))
     began = await starts(warehouse)

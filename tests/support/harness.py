@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -10,12 +11,13 @@ import urllib.error
 import urllib.request
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pika
 import pytest
 from pamqp.commands import Basic
 
-from starfeed.broker.delivery import Delivery, digest
+from starfeed.broker.delivery import Delivery, digest, ticks
 from starfeed.control.checkpoints import read_position
 from starfeed.model.load import builtin_text, parse_model
 from starfeed.operations.migrate import migrate
@@ -85,7 +87,8 @@ class Warehouse:
         for queue in dict.fromkeys(queue for queue, _ in messages):
             loader = QueueLoader(self.star, queue, Settings())
             loader.position = await read_position(self.connection, self.star, queue)
-            now = time.time_ns() // 1000
+            await loader.set_clock(self.connection)
+            now = ticks()
             deliveries = [
                 Delivery(0, False, queue, Basic.Properties(**properties), body, digest(body), now)
                 for body in (_bytes(body) for name, body in messages if name == queue)
@@ -142,6 +145,13 @@ class Worker:
                 return response.status, response.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()
+
+    def peak_megabytes(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
+
+    def committed(self):
+        return sum(batch["messages"] for batch in self.events("committed"))
 
     def is_ready(self):
         return bool(self.events("started")) and self.get("/readyz")[0] == 200

@@ -5,9 +5,15 @@ Members, times and values are few, so that changes collide, repeat and come back
 
 from datetime import date
 from decimal import Decimal
+from random import Random
+
+import pytest
+from hypothesis import given, note
+from hypothesis import strategies as st
 
 from tests.support.harness import hour
-from tests.support.reference import Change, Item, Revision
+from tests.support.reference import Change, Item, Revision, expected
+from tests.support.translation import MODEL, message
 
 VALUES = {
     "customer": {
@@ -65,3 +71,30 @@ def batched(rng, events):
         batches.append(events[:cut])
         events = events[cut:]
     return batches
+
+
+either_way = pytest.mark.parametrize("ties", [False, True], ids=["distinct times", "ties"])
+# A seed draws far faster than each value would, and the count still shrinks.
+histories = given(seed=st.integers(0, 2**32), count=st.integers(1, 24), members=st.integers(1, 2))
+
+
+def arrivals(seed, count, members, ties):
+    """Yields each batch, with the tables that the reference wants after it."""
+    rng, arrived = Random(seed), []
+    for batch in batched(rng, disordered(rng, made_up_events(rng, count, members, ties))):
+        note("\n".join(["batch:", *(message(event)[1] for event in batch)]))
+        arrived += batch
+        yield batch, expected(MODEL, arrived)
+
+
+def mixed(rng, count, members):
+    """Events in disorder, of which some have no time."""
+    events = disordered(rng, made_up_events(rng, count, members, ties=rng.random() < 0.3))
+    return [event._replace(time=None) if rng.random() < 0.35 else event for event in events]
+
+
+def with_rejects(rng, events):
+    """Each batch, its messages' time, and the numbers of those that are rejected at first."""
+    for batch in batched(rng, events):
+        rejected = [number for number in range(len(batch)) if rng.random() < 0.3]
+        yield batch, hour(rng.randrange(len(events)) + 0.5), rejected

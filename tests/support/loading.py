@@ -35,10 +35,15 @@ def counts(summary, table="dim_customer"):
 
 
 async def replayed(warehouse, *ids, corrected=None):
-    """Why each reject failed again, or None."""
+    """Why rejects failed again, and None for each that loaded."""
     body = corrected and corrected.encode()
-    attempts = replay(warehouse.connection, warehouse.star, Settings(), Selection(ids), body)
-    return [each.rejection and each.rejection.reason async for each in attempts]
+    reasons = []
+    async for outcome in replay(
+        warehouse.connection, warehouse.star, Settings(), Selection(ids), body
+    ):
+        reasons += [reject.reason for reject in outcome.rejects]
+        reasons += [None] * (outcome.batch.messages - len(outcome.rejects))
+    return reasons
 
 
 async def stored(warehouse, *tables):

@@ -1,64 +1,109 @@
-"""The engine's plans carried out on dicts, so that thousands of histories take seconds."""
+"""starfeed's own planning, with dicts for tables, so that thousands of histories take seconds.
 
+Nothing here decides. It answers what the planning asks for, and carries out the plans.
+"""
+
+from copy import copy
 from itertools import count
 
-from starfeed.history.fold import Version, rules_of
-from starfeed.history.order import append, merge
+from starfeed.history.entry import entries_of, history_order
+from starfeed.history.facts import FactPlan
+from starfeed.history.fold import rules_of
+from starfeed.history.placing import Need, Window, place
 from starfeed.history.plan import Plan
-from starfeed.history.revisions import revise
+from starfeed.model.envelope import Arrival, ArrivalKind
 from starfeed.model.load import load_model
-from starfeed.model.records import FIRST_STAMP, Record
+from starfeed.model.records import Reading, Record
+from tests.support.harness import START
 from tests.support.reference import Change, version_as_of
-from tests.support.translation import KEYS, MODEL, snapshot_of
+from tests.support.translation import KEYS, snapshot_of
 
-DIMENSIONS = load_model(None).dimensions
+BUILTIN = load_model(None)
+
+
+def _record(event):
+    if isinstance(event, Change):
+        table, key, values, lines = f"dim_{event.dimension}", event.member, event.values, ()
+    else:
+        table, key = "fact_order_line", event.order
+        values = {"order_date": event.as_of, "customer_id": event.customer}
+        lines = tuple(
+            {"product_code": code, "quantity": quantity, "unit_price": price}
+            for code, quantity, price in event.items
+        )
+    if event.deleted:
+        values, lines = {}, ()
+    return Record(table, str(key), (key,), dict(values), event.time, None, event.deleted, lines)
 
 
 class PaperStar:
-    def __init__(self):
-        self.rows = {name: {} for name in MODEL}  # by surrogate key: (member, Version)
-        self.logs, self.heads, self.orders = {}, {}, {}
-        self._keys, self._stamps, self._batch_ids = count(1), count(FIRST_STAMP), count(1)
+    def __init__(self, star=BUILTIN):
+        self.star = star
+        self.rows = {name: {} for name in star.dimensions}  # by surrogate key: (member, Version)
+        self.logs, self.orders = {}, {}
+        self.entries_read = 0
+        self._keys, self._batch_ids = count(1), count(1)
 
     def versions(self, dimension, member):
-        rows = [row for owner, row in self.rows[dimension].values() if owner == member]
-        copies = [
-            Version(v.key, v.valid_from, v.valid_to, dict(v.values), v.inferred) for v in rows
+        rows = [copy(row) for owner, row in self.rows[dimension].values() if owner == member]
+        return sorted(rows, key=lambda version: version.valid_from)
+
+    def load(self, events, message_times=None, rejected=()):
+        """One batch. Gives the messages whose numbers are in `rejected`, for `replay`."""
+        batch_id = next(self._batch_ids)
+        messages = [
+            (event, Arrival(ArrivalKind.QUEUE, batch_id, number, time))
+            for number, event, time in zip(count(1), events, message_times or [START] * len(events))
         ]
-        return sorted(copies, key=lambda version: version.valid_from)
+        self._apply(batch_id, [each for n, each in enumerate(messages) if n not in rejected])
+        return [messages[n] for n in rejected]
 
-    def load(self, events):
-        batch_id, changes = next(self._batch_ids), {}
-        for event in events:
-            marks = {"deleted": event.deleted, "arrival": next(self._stamps), "batch_id": batch_id}
-            if isinstance(event, Change):
-                name, member = event.dimension, event.member
-                values = dict(event.values)
-                record = Record(f"dim_{name}", str(member), (member,), values, event.time, **marks)
-                changes.setdefault((name, member), []).append(record)
-            else:
-                key, lines = (event.order,), [item._asdict() for item in event.items]
-                record = Record("fact", str(event.order), key, {}, event.time, lines=lines, **marks)
-                self.heads[key], stands = revise(self.heads.get(key), record)
-                if stands:
-                    self.orders[key] = self._lines(event)
-        plans = {name: Plan(dimension) for name, dimension in DIMENSIONS.items()}
-        for (name, member), records in changes.items():
-            self._plan(plans[name], name, member, records)
-        for name, plan in plans.items():
+    def replay(self, messages):
+        self._apply(next(self._batch_ids), sorted(messages, key=lambda each: each[1]))
+
+    def _apply(self, batch_id, messages):
+        arrived = {name: {} for name in self.star.tables}
+        for event, arrival in messages:
+            (entry,) = entries_of([(Reading([_record(event)]), arrival)])
+            arrived[entry.record.table].setdefault(entry.record.key, []).append(entry)
+        for name, dimension in self.star.dimensions.items():
+            plan = Plan(dimension)
+            for placed in self._log(dimension, arrived[dimension.table], batch_id):
+                stored = self.versions(name, *placed.log[0].record.key)
+                if placed.start:
+                    stored = stored[stored.index(version_as_of(stored, placed.start.at)) :]
+                assert not placed.is_in_order or all(each.valid_to is None for each in stored)
+                plan.add(placed, stored)
             self._write(name, plan)
+        for fact in self.star.facts.values():
+            plan = FactPlan(fact)
+            for placed in self._log(fact, arrived[fact.table], batch_id):
+                plan.add(placed)
+            assert not any(record.key in self.orders for record in plan.inserts)
+            for record in plan.inserts + plan.replacements:
+                self.orders[record.key] = self._lines(record)
 
-    def _plan(self, plan, name, member, records):
-        log, stored = self.logs.get((name, member), []), self.versions(name, member)
-        last = stored[-1] if stored and stored[-1].valid_to is None else None
-        is_open = last is not None and not last.inferred
-        if (is_open or not log) and append(records, log[-1].at if log else None):
-            plan.extend((member,), last, records)
-            self.logs[name, member] = log + records
-        else:
-            self.logs[name, member], added, _ = merge(log, records)
-            if added:
-                plan.refold((member,), stored, self.logs[name, member], added)
+    def _log(self, table, arrived, batch_id):
+        for key, entries in arrived.items():
+            log = self.logs.get((table.table, key), [])
+            latest = max(((e.effective_at, e.record.deleted) for e in log), default=None)
+            placed = place(table, entries, batch_id, latest)
+            while isinstance(placed, Need):
+                placed = place(table, entries, batch_id, latest, self._window(log, placed))
+            since, written = placed.rewrite or (None, placed.added)
+            kept = [entry for entry in log if since is None or entry.effective_at < since]
+            self.logs[table.table, key] = sorted([*kept, *written], key=history_order)
+            if placed.added:
+                yield placed
+
+    def _window(self, log, need):
+        later = [e for e in log if need.batch_id and e.arrival.batch_id >= need.batch_id]
+        since = min([need.since, *(entry.wanted_at for entry in later)])
+        before = [entry.effective_at for entry in log if entry.effective_at < since]
+        is_whole = len(before) < need.look_back
+        entries = [copy(e) for e in log if is_whole or e.effective_at >= before[-need.look_back]]
+        self.entries_read += len(entries)
+        return Window(need, entries, is_whole)
 
     def _write(self, name, plan):
         rows, shared = self.rows[name], rules_of(plan.dimension).shared
@@ -81,20 +126,21 @@ class PaperStar:
                 if old_key == key and (not start or start <= as_of) and (not end or as_of < end):
                     fact[f"{name}_key"] = version.key
 
-    def _link(self, name, member, as_of):
+    def _look_up(self, name, member, as_of):
         if not self.versions(name, member):
             key = next(self._keys)
-            self.rows[name][key] = member, rules_of(DIMENSIONS[name]).inferred(key)
-        key = version_as_of(self.versions(name, member), as_of).key
-        return {f"{name}_key": key, KEYS[name]: member}
+            self.rows[name][key] = member, rules_of(self.star.dimensions[name]).inferred(key)
+        return {f"{name}_key": version_as_of(self.versions(name, member), as_of).key}
 
     def _lines(self, order):
+        values = order.values
         return [
-            {"order_id": order.order, "line_number": number, "order_date": order.as_of}
-            | item._asdict()
-            | self._link("customer", order.customer, order.as_of)
-            | self._link("product", item.product, order.as_of)
-            for number, item in enumerate(order.items, 1)
+            {"order_id": order.business_key, "line_number": number}
+            | values
+            | line
+            | self._look_up("customer", values["customer_id"], values["order_date"])
+            | self._look_up("product", line["product_code"], values["order_date"])
+            for number, line in enumerate(order.lines, 1)
         ]
 
     def _facts(self):

@@ -4,7 +4,7 @@ A model is plain data: {dimension: {column: its scd, or its keys in the model fi
 given in order of arrival, which matters only between equal times.
 """
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -51,6 +51,25 @@ class Line(NamedTuple):
 class Snapshot(NamedTuple):
     versions: dict  # {(dimension, member): [Version]}, oldest first
     lines: dict  # {(order, line number): Line}
+
+
+def in_effect(messages):
+    """Each event at the time that it takes effect, from (event, its message's time) as they came.
+
+    An event's own time may be None.
+    """
+    placed = []
+    for event, message_time in messages:
+        subject = event[:2] if isinstance(event, Change) else event.order
+        earlier = [(own, at) for at, own, _, other in placed if other == subject]
+        if event.time and any(own and own >= event.time for own, _ in earlier):
+            at = max([event.time] + [at for own, at in earlier if own and own <= event.time])
+        else:
+            after = [at + timedelta(microseconds=1) for _, at in earlier]
+            at = max([event.time or message_time, *after])
+        placed.append((at, event.time, event, subject))
+    placed.sort(key=lambda each: (each[0], each[1] or each[0]))
+    return [event._replace(time=at) for at, _, event, _ in placed]
 
 
 def _given(changes, column):

@@ -22,7 +22,8 @@ KEYS = {"customer": "customer_id", "product": "product_code"}
 
 def message(event):
     """The (queue, body) that a producer would publish."""
-    time = {"updatedat": event.time.isoformat()} | ({"deleted": "true"} if event.deleted else {})
+    time = {"updatedat": event.time.isoformat()} if event.time else {}
+    time |= {"deleted": "true"} if event.deleted else {}
     if isinstance(event, Change):
         build = {"customer": customer, "product": product}[event.dimension]
         return build(event.member, **event.values, **time)

@@ -71,8 +71,7 @@ async def test_pruning_keeps_the_end_of_each_tail(warehouse):
     control = warehouse.connection, warehouse.star
     await warehouse.load(product())
     await warehouse.connection.executemany(
-        """INSERT INTO etl.delivery (queue, batch_id, last_stamp, fingerprints)
-           VALUES ('customer', $1, $1, $2)""",
+        """INSERT INTO etl.delivery (queue, batch_id, fingerprints) VALUES ('customer', $1, $2)""",
         [(number, bytes([number]) * (CHECKPOINT_BYTES // 4)) for number in range(10, 20)],
     )
     before = await read_checkpoint(*control, "customer")

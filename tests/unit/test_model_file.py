@@ -8,11 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from starfeed.errors import ConfigError
-from starfeed.formats.xml.reader import Reader
+from starfeed.formats.readers import Readers
 from starfeed.model import file
 from starfeed.model.load import builtin_text, parse_model, stored_model
 from starfeed.settings import Settings
-from tests.support.harness import Commands, customer, order
+from tests.support.harness import START, Commands, customer, order
+from tests.support.reading import envelope
 
 MODEL = """
 dimensions.c.queue = "q"
@@ -113,7 +114,9 @@ def test_a_mutated_model_works_or_is_refused(lines):
         return
     assert stored_model(star.file.stored()).tables.keys() == star.tables.keys()
     for queue in star.queues:
-        assert Reader.of_queue(star, queue, Settings()).tables
+        assert (
+            Readers(star, Settings()).decode(envelope(queue, "<other/>"), START).kind == "no_record"
+        )
 
 
 def test_the_reference_page_has_every_key():

@@ -8,12 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from starfeed.errors import RejectionError
-from starfeed.formats.readers import Rereader
-from starfeed.formats.xml.reader import Reader
-from starfeed.formats.xml.redaction import Body
+from starfeed.formats.readers import Readers
 from starfeed.model.load import builtin_text, parse_model
 from starfeed.settings import Settings
 from tests.support.harness import customer, hour, order
+from tests.support.reading import envelope, read_message
 
 PATHS = """
 [warehouse]
@@ -43,7 +42,7 @@ CASES = {
     "order": (BUILTIN, order(1, 1, lines=[("A", 1, "9,99"), ("B", 2, "1e2")], at=2)[1]),
     "q": (parse_model(PATHS), BATCH.format(SALE.format(1) + SALE.format(2))),
 }
-READERS = {queue: Reader.of_queue(star, queue, Settings()) for queue, (star, _) in CASES.items()}
+READERS = {queue: Readers(star, Settings()) for queue, (star, _) in CASES.items()}
 VALUES = [b"", b"0001-01-01", b"9999-12-31T23:59:59.999999Z", b"1e9999", b"-", b"9" * 30, b"true"]
 VALUES += [
     b"<a/>",
@@ -61,7 +60,7 @@ PROLOGS += [b"<?xml version='1.0' encoding='%s'?>" % e for e in (b"utf-16", b"la
 
 def outcome(queue, body):
     try:
-        reading = READERS[queue].read(body, hour(10_000))
+        reading = read_message(READERS[queue], queue, body, hour(10_000))
     except RejectionError as error:
         assert 0 < len(error.reason) < 1000
         return error.kind
@@ -107,24 +106,28 @@ def test_mutated_messages(queue):
 def test_an_ancestors_fault_reaches_each_record_that_needs_the_value():
     sales = "<sale op='D' id='1' day='2024-03-01'/>" + SALE.format(2)
     with pytest.raises(RejectionError) as caught:
-        READERS["q"].read(BATCH.format("<shop>T</shop>" + sales).encode(), hour(10_000))
+        read_message(
+            READERS["q"], "q", BATCH.format("<shop>T</shop>" + sales).encode(), hour(10_000)
+        )
     assert caught.value.reason.startswith("sale 2: ../shop matches both 'S' and 'T'")
 
 
 def test_values_are_found_among_many_attributes():
     others = " ".join(f"a{n}='{n}'" for n in range(5000))
     body = f"<customer xmlns:x='urn:x' id='7' {others} x:city='A'/>"
-    (record,) = READERS["customer"].read(body.encode(), hour(0)).records
+    (record,) = read_message(READERS["customer"], "customer", body.encode(), hour(0)).records
     assert (record.key, record.values) == ((7,), {"city": "A"})
 
 
 def test_any_reject_can_be_searched_for_an_erased_member():
-    chance, rereader, blanked = random.Random(1), Rereader(BUILTIN, Settings()), 0
+    chance, blanked = random.Random(1), 0
     for _ in range(6000):
         text = CASES["customer"][1].replace("<city>", chance.choice(["<city>", "&e;<city>"]))
         body = mutated(mutated(text.encode(), chance), chance)
-        found = Body(rereader, "customer", {}, body)
-        if ("customer", "1") in found.mentions() and found.is_sound:
-            assert "Köln".encode() not in found.blanked({("customer", "1")}).partition(b"<upd")[0]
+        found = READERS["customer"].inspect(envelope("customer", body))
+        if ("dim_customer", "1") in found.members() and found.is_sound:
+            assert (
+                "Köln".encode() not in found.redacted({("dim_customer", "1")}).partition(b"<upd")[0]
+            )
             blanked += 1
     assert blanked > 100

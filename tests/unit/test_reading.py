@@ -7,9 +7,10 @@ from decimal import Decimal
 import pytest
 
 from starfeed.errors import RejectionError
-from starfeed.formats.xml.reader import Reader
+from starfeed.formats.readers import Readers
 from starfeed.model.load import parse_model
 from starfeed.settings import Settings
+from tests.support.reading import read_message
 
 NOW = datetime(2024, 6, 1, tzinfo=UTC)
 XSI = 'xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"'
@@ -22,8 +23,7 @@ def read(body, columns="v = {}", table="", rest=""):
         f'[dimensions.c]\nqueue = "q"\nkey = "id"\n{table}\n'
         f"[dimensions.c.columns]\nid = {{}}\n{columns}\n{rest}"
     )
-    body = body.encode() if isinstance(body, str) else body
-    return Reader.of_queue(star, "q", Settings()).read(body, NOW)
+    return read_message(Readers(star, Settings()), "q", body, NOW)
 
 
 def c(inner="", attributes=""):

@@ -1,15 +1,22 @@
 """One message as the broker handed it over."""
 
+import time
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Any
 
 from pamqp.commands import Basic
 
 from starfeed.broker.spool import Spool, Spooled
+from starfeed.errors import RejectionError
+from starfeed.model.envelope import Envelope
 
 FINGERPRINT_BYTES = 8
 BATCH_BYTES = 4 * 2**20  # of bodies, at which a batch ends
+
+
+def ticks() -> int:
+    """Microseconds on a clock that nobody sets. Only the database's tells the time of day."""
+    return time.monotonic_ns() // 1000
 
 
 def digest(data: bytes) -> bytes:
@@ -29,9 +36,10 @@ class Delivery:
     properties: Basic.Properties
     body: bytes
     body_digest: bytes
-    received: int  # in microseconds since 1970
-    parsed: Any = None  # for the loader, which may read a body ahead of its batch
+    received: int  # in `ticks`
     spooled: Spooled | None = None  # while this holds the body, `body` is empty
+    rejection: RejectionError | None = None  # of one that only stands in for lost messages
+    envelope: Envelope | None = None  # if the worker has read it ahead of its batch
 
     def size(self) -> int:
         return self.spooled.size if self.spooled else len(self.body)
@@ -72,7 +80,3 @@ class Delivery:
     def _number(self, header: str) -> int | None:
         value = (self.properties.headers or {}).get(header)
         return value if isinstance(value, int) else None
-
-    def details(self) -> dict[str, Any]:
-        given = {name: value for name, value in self.properties if value not in (None, "")}
-        return given | {"routing_key": self.routing_key}

@@ -5,7 +5,6 @@ is most of a worker's time. pamqp still decodes the frames, and aiormq gets all 
 """
 
 import struct
-import time
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -15,7 +14,7 @@ from pamqp.constants import FRAME_BODY, FRAME_HEADER, FRAME_HEADER_SIZE, FRAME_M
 from pamqp.frame import unmarshal
 from pamqp.heartbeat import Heartbeat
 
-from starfeed.broker.delivery import BATCH_BYTES, Delivery, digest, running_digest
+from starfeed.broker.delivery import BATCH_BYTES, Delivery, digest, running_digest, ticks
 from starfeed.broker.properties import forgive_undecodable
 from starfeed.broker.spool import Spool, Spooled
 
@@ -68,7 +67,7 @@ class FrameSorter:
 
     def __call__(self, data: bytes) -> None:
         data, start = self._rest + data, 0
-        received = time.time_ns() // 1000
+        received = ticks()
         deliveries = []
         method, header, parts, missing = self._method, self._header, self._parts, self._missing
         length = len(data)
@@ -112,7 +111,6 @@ class FrameSorter:
                         body,
                         body_digest,
                         received,
-                        None,
                         spooled,
                     )
                 )

@@ -145,4 +145,6 @@ def _gap(start: int, following: Delivery) -> Delivery:
         "backfill what they held, and let the stream keep more",
     )
     properties = Basic.Properties(headers={"x-stream-offset": end})
-    return Delivery(0, False, "", properties, b"", digest(b""), following.received, rejection)
+    return Delivery(
+        0, False, "", properties, b"", digest(b""), following.received, rejection=rejection
+    )

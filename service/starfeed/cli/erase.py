@@ -5,7 +5,7 @@ from dataclasses import asdict
 from starfeed.cli import options as flag
 from starfeed.cli.database import for_reading
 from starfeed.cli.options import complete, configure
-from starfeed.cli.output import print_json, say
+from starfeed.cli.output import print_json, say, warn
 from starfeed.model.records import typed_key
 
 
@@ -25,7 +25,7 @@ def erase(
         async with for_reading(settings, star) as (connection, stored):
             table = stored.dimension(dimension)
             member = typed_key(stored, table, key)
-            return asdict(await erase(connection, stored, settings, table, member))
+            return asdict(await erase(connection, stored, settings, table, member, warn))
 
     counts = complete(work())
     if as_json:

@@ -45,7 +45,7 @@ def load(
     ] = False,
     keep_keys: Annotated[str | None, _option("COLUMN", "Surrogate keys to keep.")] = None,
     full: Annotated[bool, Option("--full", help="End the members that the source lacks.")] = False,
-    incremental: Annotated[str | None, _option("COLUMN", "From its high-water mark on.")] = None,
+    incremental: Annotated[str | None, _option("COLUMN", "From its watermark on.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only print the difference.")] = False,
     as_json: flag.Json = False,
     database_url: flag.DatabaseUrl = None,
@@ -77,7 +77,7 @@ def load(
         incremental=incremental,
         dry_run=dry_run,
     )
-    names = job.extract(star).tables
+    names = job.options(star).tables
 
     async def work() -> "Summary":
         async with for_writing(settings, star) as connection:

@@ -12,10 +12,11 @@ from starfeed.cli import options as flag
 from starfeed.cli.options import configure, read_file
 from starfeed.cli.output import print_json, print_table, say
 from starfeed.errors import ConfigError, RejectionError
-from starfeed.formats.xml.reader import Reader
+from starfeed.formats.readers import Readers
+from starfeed.model.envelope import Envelope, QueueOrigin
 from starfeed.model.load import builtin_text
 from starfeed.model.records import Record
-from starfeed.model.star import Dimension, Fact, Star
+from starfeed.model.star import Star, Table
 
 
 def init(
@@ -54,10 +55,11 @@ def check(
         valid = f"{settings.model or 'The built-in model'} is valid"
         print_json({"ok": True, "tables": tables}) if as_json else print_table(valid, tables)
         return
-    reader = Reader.of_queue(star, queue, settings)
+    star.fed_by(queue)  # Refuses a name that is not in the model.
     if not files:
         raise ConfigError("give the files to check after the queue; - is standard input")
-    results = [{"file": str(path)} | _outcome(star, reader, read_file(path)) for path in files]
+    readers = Readers(star, settings)
+    results = [{"file": str(path)} | _outcome(readers, queue, read_file(path)) for path in files]
     if as_json:
         print_json(results)
     for result in () if as_json else results:
@@ -65,18 +67,17 @@ def check(
     raise typer.Exit(1 if any("rejected" in result for result in results) else 0)
 
 
-def _columns(table: Dimension | Fact) -> list[str]:
-    names = [*table.value_types, *table.link_types, *(each.name for each in table.generated)]
+def _columns(table: Table) -> list[str]:
+    names = [*table.value_types, *table.lookup_types, *(each.name for each in table.generated)]
     return [name for name in names if name not in table.key]
 
 
-def _outcome(star: Star, reader: Reader, body: bytes) -> dict[str, Any]:
-    try:
-        reading = reader.read(body, datetime.now(UTC))
-    except RejectionError as error:
-        return {"rejected": error.kind, "reason": error.reason}
+def _outcome(readers: Readers, queue: str, body: bytes) -> dict[str, Any]:
+    reading = readers.decode(Envelope(QueueOrigin(queue), "xml", body), datetime.now(UTC))
+    if isinstance(reading, RejectionError):
+        return {"rejected": reading.kind, "reason": reading.reason}
     return {
-        "records": [_described(star, record) for record in reading.records],
+        "records": [_described(readers.star, record) for record in reading.records],
         "skipped": reading.skipped,
         "unread": sorted(set(reading.unread)),
     }

@@ -27,6 +27,10 @@ def say(text: str = "") -> None:
     print(printable(text), flush=True)
 
 
+def warn(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, default=as_text))
 

@@ -4,7 +4,7 @@ import base64
 import json
 import re
 import sys
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +18,7 @@ from starfeed.cli.output import cell, print_json, print_table, say
 from starfeed.control.rejects import Reject, Selection, drop_rejects, list_rejects, read_rejects
 from starfeed.errors import ConfigError, StarfeedError
 from starfeed.model.star import Star
+from starfeed.model.times import EPOCH, read_duration
 
 app = typer.Typer(no_args_is_help=True, help="Work on rejected messages.", rich_markup_mode=None)
 
@@ -41,9 +42,9 @@ def _select(
     if not (ids or everything or queue or reason or since):
         raise ConfigError("choose rejects by id, or with --all, --queue, --reason or --since")
     moment = None
-    if since and (span := re.fullmatch(r"(\d{1,5})([smhd])", since)):
-        seconds = int(span[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[span[2]]
-        moment = datetime.now(UTC) - timedelta(seconds=seconds)
+    if since and (span := read_duration(since)) is not None:
+        now = datetime.now(UTC)
+        moment = now - min(span, now - EPOCH)
     elif since:
         moment = read_moment("--since", since, star)
     return Selection(ids or (), queue, reason, moment)
@@ -83,11 +84,6 @@ def list_(
         print("There are older ones too; raise --limit, or pass --all.", file=sys.stderr)
 
 
-def _described(reject: Reject) -> dict[str, Any]:
-    names = ("reject_id", "rejected_at", "queue", "batch_id", "kind", "reason", "properties")
-    return {name: getattr(reject, name) for name in names}
-
-
 @app.command()
 def show(
     ids: Ids = None,
@@ -109,11 +105,11 @@ def show(
         text = reject.body.decode(errors="backslashreplace")
         if as_json:
             exact = base64.b64encode(reject.body).decode()
-            documents.append(_described(reject) | {"body": text, "body_base64": exact})
+            documents.append(reject.described() | {"body": text, "body_base64": exact})
         elif body and not sys.stdout.isatty():
             sys.stdout.buffer.write(reject.body)
         else:
-            for name, value in () if body else _described(reject).items():
+            for name, value in () if body else reject.described().items():
                 shown = json.dumps(value, ensure_ascii=False) if name == "properties" else value
                 say(f"{name}: {cell(shown)}")
             # `splitlines` would swallow the control characters that it also splits at.
@@ -146,7 +142,7 @@ def replay(
     database_url: flag.DatabaseUrl = None,
     model: flag.Model = None,
 ) -> None:
-    """Load rejects again. Each keeps its first stamp and place."""
+    """Load rejects again. Each keeps its first time and place."""
     from starfeed.operations.replay import replay
 
     settings, star = configure(database_url=database_url, model=model)
@@ -156,14 +152,17 @@ def replay(
     corrected = read_file(file) if file else None
 
     async def attempt_all() -> tuple[int, int, list[dict[str, Any]]]:
-        loaded, failed, failures = 0, 0, []
+        loaded, failed = 0, 0
+        failures: list[dict[str, Any]] = []
         async with for_writing(settings, star) as connection:
-            async for attempt in replay(connection, star, settings, selection, corrected):
-                if attempt.rejection is None:
-                    loaded += 1
-                elif (failed := failed + 1) <= _SHOWN_FAILURES:
-                    reason = attempt.rejection.reason
-                    failures.append({"reject_id": attempt.reject.reject_id, "reason": reason})
+            async for outcome in replay(connection, star, settings, selection, corrected):
+                batch = outcome.batch
+                loaded += batch.messages - batch.repeats - batch.rejects
+                failed += batch.rejects
+                for reject in outcome.rejects[: _SHOWN_FAILURES - len(failures)]:
+                    failures.append(
+                        {"reject_id": reject.envelope.reject_id, "reason": reject.reason}
+                    )
         return loaded, failed, failures
 
     loaded, failed, failures = complete(attempt_all())

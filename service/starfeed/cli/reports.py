@@ -12,6 +12,7 @@ from starfeed.errors import StarfeedError
 from starfeed.model.records import typed_key
 from starfeed.operations.history import read_history
 from starfeed.operations.verify import rules as checks
+from starfeed.operations.verify.verdict import Verdict
 
 
 def verify(
@@ -20,7 +21,7 @@ def verify(
     """Check the tables against the change log and each other. Exits 1 if a rule is broken."""
     settings, star = configure(database_url=database_url, model=model)
 
-    async def check() -> checks.Verdict:
+    async def check() -> Verdict:
         async with for_reading(settings, star) as (connection, stored):
             return await checks.verify(connection, stored)
 

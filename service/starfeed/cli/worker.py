@@ -1,6 +1,5 @@
 """`run`, `migrate` and `publish`."""
 
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +8,7 @@ from typer import Argument, Option
 
 from starfeed.cli import options as flag
 from starfeed.cli.options import complete, configure, read_file
-from starfeed.cli.output import printable, say
+from starfeed.cli.output import say, warn
 from starfeed.errors import ConfigError
 from starfeed.model.star import Star
 from starfeed.settings import Settings
@@ -71,7 +70,7 @@ async def _print_sql(settings: Settings, star: Star) -> None:
         print(f"{statement};\n")
     for dimension in evolution.rebuilt:
         say(f"-- Then starfeed rebuilds {dimension.table} from the change log.")
-    for table in evolution.relinked:
+    for table in evolution.repointed:
         say(f"-- Then starfeed recomputes the keys in {table.table}.")
     if not evolution.statements:
         say("-- The database is up to date.")
@@ -83,7 +82,7 @@ async def _migrate(settings: Settings, star: Star, allow_destructive: bool) -> N
 
     async with connected(settings.database) as connection:
         evolution = await migrate(
-            connection, star, settings.key_range, allow_destructive, on_wait=_warn
+            connection, star, settings.key_range, allow_destructive, on_wait=warn
         )
     for dimension in evolution.rebuilt if evolution else ():
         say(f"Rebuilt {dimension.table} from the change log.")
@@ -100,10 +99,6 @@ async def _migrate(settings: Settings, star: Star, allow_destructive: bool) -> N
         for queue, spec in star.queues.items():
             await declare(client, queue, spec)
     say(f"The queues are ready: {', '.join(star.queues)}.")
-
-
-def _warn(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
 
 
 def publish(
@@ -148,4 +143,4 @@ async def publish_all(
             if await find(client, queue) is None:
                 star.fed_by(queue)  # Refuses a name that is neither there nor in the model.
                 await declare(client, queue, star.queues[queue])
-        return await publish(client, messages, lambda text: print(text, file=sys.stderr))
+        return await publish(client, messages, warn)

@@ -9,7 +9,7 @@ from starfeed.console import charts, timeline
 from starfeed.console.status import gather_status
 from starfeed.control.rejects import Selection, list_rejects, read_rejects
 from starfeed.errors import ConfigError
-from starfeed.model.records import Key, member_key, member_text, typed_key
+from starfeed.model.records import Key, key_of, key_text, typed_key
 from starfeed.model.star import Dimension, Star
 from starfeed.operations.history import read_history
 from starfeed.operations.status import find_versions, list_batches
@@ -100,7 +100,7 @@ async def reject(request: Request) -> Context:
         raise PageError(HTTPStatus.NOT_FOUND, "no such reject is open; it may have been replayed")
     found = pages[0][0]
     return {
-        "reject": found,
+        "reject": found.described() | {"body": found.body},
         "body": found.body[:_BODY_BYTES].decode(errors="backslashreplace"),
         "left_out": max(0, len(found.body) - _BODY_BYTES),
     }
@@ -116,7 +116,7 @@ async def search(request: Request) -> Context:
     rows, older = await find_versions(
         request.connection, request.star, dimension, column, text, ROWS, before
     )
-    found = [(member_text(tuple(row[name] for name in dimension.key)), row) for row in rows]
+    found = [(key_text(tuple(row[name] for name in dimension.key)), row) for row in rows]
     return {"dimension": dimension, "found": found, "older": older}
 
 
@@ -139,7 +139,7 @@ def _key(request: Request, dimension: Dimension) -> Key:
     """A link has the canonical key. A form has its parts, in the model's own formats."""
     try:
         if text := request.text("member"):
-            return member_key(dimension, text)
+            return key_of(dimension, text)
         return typed_key(request.star, dimension, request.query.get("key", []))
     except ConfigError as error:
         raise PageError(HTTPStatus.BAD_REQUEST, str(error)) from None

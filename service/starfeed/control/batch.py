@@ -1,7 +1,7 @@
 """One batch's transaction: its locks, its id, and the audit rows that close it."""
 
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -42,9 +42,11 @@ class Batch:
     star: Star
     batch_id: int
     started_at: datetime
+    has_erased: bool  # whether any member ever was, which spares most batches the search
     # Stands in for the sequences in a dry run, which must not use up keys.
     trial_keys: Iterator[int] | None = None
-    table_locks: str = ""
+    table_locks: str = ""  # those that are still to be taken
+    is_careful: bool = False  # something was refused, so rows are tried out before they are written
     counts: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     messages: int = 0
     repeats: int = 0
@@ -60,9 +62,10 @@ class Batch:
         """As late as can be: until then, another batch may be writing the star."""
         if self.table_locks:
             await self.connection.execute(self.table_locks)
+            self.table_locks = ""
 
     async def copy(
-        self, schema: str, table: str, names: Sequence[str], rows: Sequence[Sequence[Any]]
+        self, schema: str, table: str, names: Sequence[str], rows: Iterable[Sequence[Any]]
     ) -> None:
         if rows:
             await self.connection.copy_records_to_table(
@@ -108,14 +111,15 @@ async def transaction(
     async with connection.transaction(isolation="read_committed"):
         await connection.execute(INDEXED_PLANS + _DURABLE + in_zone(star) + locks)
         # Read after the locks, in a statement of its own: one that waited sees an old snapshot.
-        # The id comes after them too, so the ids in a table's books rise with the commits.
-        stored_hash, batch_id, started_at = await connection.fetchval(
+        # The id comes after them too, so the ids in a table's log rise with the commits.
+        stored_hash, batch_id, started_at, has_erased = await connection.fetchval(
             f"""SELECT ((SELECT hash FROM {etl_table(star, "model")}),
-                        nextval(pg_get_serial_sequence($1, 'batch_id')), clock_timestamp())""",
+                        nextval(pg_get_serial_sequence($1, 'batch_id')), clock_timestamp(),
+                        EXISTS (SELECT FROM {etl_table(star, "erased")}))""",
             etl_table(star, "batch"),
         )
         require_model(star, stored_hash)
-        batch = Batch(connection, star, batch_id, started_at)
+        batch = Batch(connection, star, batch_id, started_at, has_erased)
         yield batch
         await _audit(batch, source)
 

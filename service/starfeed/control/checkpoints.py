@@ -1,31 +1,34 @@
-"""What each queue has committed: the fingerprints in order, and the last body under each id."""
+"""etl.delivery: each queue's checkpoint, which is the fingerprints of its commits, in order."""
 
-from collections.abc import Sequence
-from datetime import timedelta
 from typing import NamedTuple
 
 from starfeed.control.batch import Batch
+from starfeed.control.message_ids import prune_ids
 from starfeed.model.star import Star
 from starfeed.postgres.connection import Connection
-from starfeed.postgres.sql import etl_table, unnest
+from starfeed.postgres.sql import etl_table
 
-RETRY_WINDOW = timedelta(days=7)
 # Enough for the most that a broker can have handed out: its prefetch count has 16 bits.
 CHECKPOINT_BYTES = 8 * 2**16
-_PRUNED_AT_ONCE = 20_000
 
 
 class Position(NamedTuple):
     """Where an ordered queue stands. The batch id tells a worker whether another has committed."""
 
     batch_id: int = 0
-    stamp: int = 0
     stream_offset: int | None = None  # of the last message committed, if the queue is a stream
+
+
+class Checkpoint(NamedTuple):
+    """What one batch adds to its queue's checkpoint."""
+
+    fingerprints: bytes  # of all its messages, retries and rejects too
+    stream_offset: int | None
 
 
 async def read_position(connection: Connection, star: Star, queue: str) -> Position:
     row = await connection.fetchrow(
-        f"""SELECT batch_id, last_stamp, stream_offset FROM {etl_table(star, "delivery")}
+        f"""SELECT batch_id, stream_offset FROM {etl_table(star, "delivery")}
             WHERE queue = $1 ORDER BY batch_id DESC LIMIT 1""",
         queue,
     )
@@ -41,14 +44,12 @@ async def read_checkpoint(connection: Connection, star: Star, queue: str) -> byt
     return fingerprints or b""
 
 
-async def write_checkpoint(
-    batch: Batch, queue: str, position: Position, fingerprints: bytes
-) -> None:
+async def write_checkpoint(batch: Batch, queue: str, checkpoint: Checkpoint) -> None:
     await batch.connection.execute(
         f"""INSERT INTO {etl_table(batch.star, "delivery")}
-            (queue, batch_id, last_stamp, stream_offset, fingerprints)
-            VALUES ($1, $2, $3, $4, $5)""",
-        *(queue, *position, fingerprints),
+            (queue, batch_id, stream_offset, fingerprints)
+            VALUES ($1, $2, $3, $4)""",
+        *(queue, batch.batch_id, checkpoint.stream_offset, checkpoint.fingerprints),
     )
 
 
@@ -61,32 +62,9 @@ async def clear_checkpoint(connection: Connection, star: Star, queue: str) -> No
     )
 
 
-async def read_bodies(batch: Batch, ids: Sequence[bytes]) -> dict[bytes, bytes | None]:
-    """The digest of the last body under each known id; None if that is too long ago to count."""
-    rows = await batch.connection.fetch(
-        f"""SELECT id, CASE WHEN committed_at > now() - $2::interval THEN body END
-            FROM {etl_table(batch.star, "message_id")} WHERE id = ANY($1::bytea[])""",
-        ids,
-        RETRY_WINDOW,
-    )
-    return {row[0]: row[1] for row in rows}
-
-
-async def write_bodies(
-    batch: Batch, new: Sequence[tuple[bytes, bytes]], reused: Sequence[tuple[bytes, bytes]]
-) -> None:
-    await batch.copy(batch.star.etl_schema, "message_id", ("id", "body"), new)
-    await batch.fetch(
-        f"""INSERT INTO {etl_table(batch.star, "message_id")} (id, body)
-            SELECT * FROM {unnest({"id": "bytea", "body": "bytea"})}
-            ON CONFLICT (id) DO UPDATE SET body = excluded.body, committed_at = now()""",
-        reused,
-    )
-
-
 async def prune(connection: Connection, star: Star, queue: str) -> bool:
     """Forgets some of what can no longer matter. True if there is more."""
-    ids, deliveries = etl_table(star, "message_id"), etl_table(star, "delivery")
+    deliveries = etl_table(star, "delivery")
     await connection.execute(
         f"""DELETE FROM {deliveries} WHERE queue = $1 AND batch_id < (
                 SELECT batch_id FROM (
@@ -97,11 +75,4 @@ async def prune(connection: Connection, star: Star, queue: str) -> bool:
         queue,
         CHECKPOINT_BYTES,
     )
-    status = await connection.execute(
-        f"""DELETE FROM {ids} WHERE ctid = ANY(ARRAY(
-                SELECT ctid FROM {ids} WHERE committed_at < now() - $1::interval
-                ORDER BY committed_at LIMIT $2 FOR UPDATE SKIP LOCKED))""",
-        RETRY_WINDOW,
-        _PRUNED_AT_ONCE,
-    )
-    return status == f"DELETE {_PRUNED_AT_ONCE}"
+    return await prune_ids(connection, star)

@@ -1,15 +1,11 @@
-"""etl.load: a row for each run of `load`, and what else only a load asks of the database."""
+"""etl.load: a row for each run of `load`."""
 
 import json
-from collections.abc import AsyncIterator, Sequence
-from datetime import datetime
-from typing import Any
+from collections.abc import Sequence
 
-from starfeed.control.batch import Batch
-from starfeed.model.records import Key
-from starfeed.model.star import Dimension, Fact, Star
+from starfeed.model.star import Star
 from starfeed.postgres.connection import Connection
-from starfeed.postgres.sql import etl_table, listed, quote, star_table
+from starfeed.postgres.sql import etl_table
 
 
 async def begin_load(connection: Connection, star: Star, source: str, tables: Sequence[str]) -> int:
@@ -22,76 +18,24 @@ async def begin_load(connection: Connection, star: Star, source: str, tables: Se
 
 
 async def finish_load(
-    connection: Connection, star: Star, load_id: int, feed: str | None, mark: dict[str, str] | None
+    connection: Connection,
+    star: Star,
+    load_id: int,
+    feed: str | None,
+    watermark: dict[str, str] | None,
 ) -> None:
     await connection.execute(
         f"""UPDATE {etl_table(star, "load")}
             SET finished_at = clock_timestamp(), feed = $2, high_water_mark = $3
             WHERE load_id = $1""",
-        *(load_id, feed, mark and json.dumps(mark)),
+        *(load_id, feed, watermark and json.dumps(watermark)),
     )
 
 
-async def read_mark(connection: Connection, star: Star, feed: str) -> dict[str, str] | None:
-    mark = await connection.fetchval(
+async def read_watermark(connection: Connection, star: Star, feed: str) -> dict[str, str] | None:
+    stored = await connection.fetchval(
         f"""SELECT high_water_mark FROM {etl_table(star, "load")}
             WHERE feed = $1 AND high_water_mark IS NOT NULL ORDER BY load_id DESC LIMIT 1""",
         feed,
     )
-    return json.loads(mark) if mark else None
-
-
-async def key_limits(connection: Connection, star: Star, dimension: Dimension) -> range:
-    low, high = await connection.fetchval(
-        """SELECT (seqmin, seqmax) FROM pg_sequence
-           WHERE seqrelid = pg_get_serial_sequence($1, $2)::regclass""",
-        star_table(star, dimension.table),
-        dimension.surrogate,
-    )
-    return range(low, high + 1)
-
-
-async def reserve_keys(batch: Batch, dimension: Dimension, highest: int) -> None:
-    """Moves the dimension's sequence past keys that are about to be imported."""
-    await batch.connection.execute(
-        """SELECT setval(name, greatest(nextval(name), $3))
-           FROM CAST(pg_get_serial_sequence($1, $2) AS regclass) AS name""",
-        *(star_table(batch.star, dimension.table), dimension.surrogate, highest),
-    )
-
-
-async def members_at(
-    connection: Connection, star: Star, dimension: Dimension, moment: datetime, page: int
-) -> AsyncIterator[dict[Key, bool]]:
-    """The members that had begun by that moment, and whether each had a version then."""
-    key = listed(dimension.key)
-    marks = ", ".join(f"${n}" for n in range(3, 3 + len(dimension.key)))
-    order = ", ".join(f"{quote(name)} DESC" for name in (*dimension.key, "valid_from"))
-    last: Key = ()
-    while rows := await connection.fetch(
-        f"""SELECT DISTINCT ON ({key}) coalesce(valid_to, 'infinity') > $1, {key}
-            FROM {star_table(star, dimension.table)}
-            WHERE valid_from <= $1 AND NOT is_inferred
-                AND {f"({key}) < ({marks})" if last else f"{quote(dimension.key[0])} IS NOT NULL"}
-            ORDER BY {order} LIMIT $2""",
-        *(moment, page, *last),
-    ):
-        yield {row[1:]: row[0] for row in rows}
-        last = rows[-1][1:]
-
-
-async def touched_rows(
-    connection: Connection, star: Star, table: Dimension | Fact, since_batch: int, limit: int
-) -> list[dict[str, Any]]:
-    span, order = ["valid_from", "valid_to"], [*table.key, "valid_from"]
-    if isinstance(table, Fact):
-        span, order = [], list(table.row_key)
-    rows = await connection.fetch(
-        f"""SELECT CASE WHEN inserted_batch_id >= $1 THEN 'new' ELSE 'changed' END AS "(row)",
-                   {listed([*table.value_types, *span])}
-            FROM {star_table(star, table.table)} WHERE updated_batch_id >= $1
-            ORDER BY {listed(order)} LIMIT $2""",
-        since_batch,
-        limit,
-    )
-    return [dict(row) for row in rows]
+    return json.loads(stored) if stored else None

@@ -1,103 +1,182 @@
-"""The change log: every record that a dimension has had, which its versions are folded from."""
+"""etl.change, the log: every record that a table has had, which its rows are folded from."""
 
-from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from datetime import datetime
 from functools import cache
-from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 from pydantic_core import SchemaValidator, core_schema, to_json
 
 from starfeed.control.batch import Batch
-from starfeed.history.order import history_order
-from starfeed.model.records import Key, Record, member_key
-from starfeed.model.star import Dimension, Star
+from starfeed.history.entry import Entry, history_order
+from starfeed.history.placing import Latest, Need
+from starfeed.model.envelope import Arrival, ArrivalKind
+from starfeed.model.records import Record, key_of
+from starfeed.model.star import Star, Table
 from starfeed.model.values import PYTHON_TYPES
 from starfeed.postgres.connection import Connection
-from starfeed.postgres.sql import etl_table, listed
+from starfeed.postgres.sql import columns, etl_table, listed, unnest
 
+# The columns that hold an `Arrival`, here and in etl.reject.
+ARRIVAL = ("arrival_kind", "batch_id", "message_number", "message_time", "load_id", "load_row")
 _COLUMNS = (
-    *("values", "member", "own_time", "sequence", "deleted", "pinned_key"),
-    *("arrival", "batch_id", "position", "at"),
+    *("business_key", "values", "lines", "own_time", "sequence", "deleted", "pinned_key"),
+    *("position", "rank", "effective_at", *ARRIVAL),
 )
-_stored = attrgetter("member", "time", *_COLUMNS[3:])
+_KINDS = {kind.value: kind for kind in ArrivalKind}
+_PAGE_ENTRIES = 20_000
 
 
-@cache
-def _decoder(dimension: Dimension) -> SchemaValidator:
-    fields = {
-        field.name: core_schema.typed_dict_field(
-            core_schema.nullable_schema(TypeAdapter(PYTHON_TYPES[field.type]).core_schema),
-            required=False,
-        )
-        for field in dimension.attributes
-    }
-    return SchemaValidator(core_schema.typed_dict_schema(fields))
+def arrival_of(row: Sequence[Any]) -> Arrival:
+    """From the values of the `ARRIVAL` columns."""
+    kind, batch_id, message_number, message_time, load_id, load_row = row
+    return Arrival(_KINDS[kind], batch_id, message_number, message_time, load_id, load_row)
 
 
-async def read_last(batch: Batch, dimension: Dimension, members: Sequence[str]) -> list[Any]:
-    """For each member, the place of its last change if it has one, and whether it is erased."""
-    return await batch.connection.fetch(
-        f"""SELECT (SELECT at FROM {etl_table(batch.star, "change")}
-                    WHERE dimension = $1 AND member = given.member ORDER BY at DESC LIMIT 1),
-                   given.member IN (SELECT member FROM {etl_table(batch.star, "erased")}
-                                    WHERE dimension = $1 AND member = ANY($2::text[]))
-            FROM unnest($2::text[]) WITH ORDINALITY AS given(member, number) ORDER BY number""",
-        dimension.name,
-        members,
+async def write_entries(batch: Batch, table: Table, entries: Sequence[Entry]) -> None:
+    def rows() -> Iterator[tuple[Any, ...]]:  # one at a time, since they may share a long text
+        name = table.table
+        for entry in entries:
+            r = entry.record
+            lines = to_json(r.lines).decode() if r.lines else None
+            yield (
+                name,
+                r.business_key,
+                to_json(r.values).decode(),
+                lines,
+                r.time,
+                r.sequence,
+                r.deleted,
+                r.pinned_key,
+                entry.position,
+                entry.rank,
+                entry.effective_at,
+                *entry.arrival,
+            )
+
+    if entries:
+        await batch.copy(batch.star.etl_schema, "change", ("table_name", *_COLUMNS), rows())
+
+
+def _from_each_time(star: Star, selected: str) -> str:
+    """Takes the table's name, business keys, and for each a time or NULL."""
+    # Without OFFSET, a planner whose statistics lag may read the whole log for each batch.
+    return f"""SELECT entry.*
+        FROM {unnest({"business_key": "text", "since": "timestamptz"}, 2)}, LATERAL (
+            SELECT {selected} FROM {etl_table(star, "change")}
+            WHERE business_key = given.business_key AND table_name = $1
+                AND effective_at >= coalesce(given.since, '-infinity') OFFSET 0) AS entry"""
+
+
+async def remove_entries(batch: Batch, table: Table, since: Mapping[str, datetime | None]) -> None:
+    """Each business key's entries from its time on, or all of them."""
+    await batch.fetch(
+        f"""DELETE FROM {etl_table(batch.star, "change")}
+            WHERE ctid = ANY(ARRAY({_from_each_time(batch.star, "ctid")}))""",
+        list(since.items()),
+        table.table,
     )
+
+
+async def read_latest(batch: Batch, table: Table, keys: Sequence[str]) -> dict[str, Latest]:
+    """Of those business keys that have entries."""
+    rows = await batch.connection.fetch(
+        f"""SELECT given.business_key, effective_at, deleted
+            FROM {unnest({"business_key": "text"}, 2)}, LATERAL (
+                SELECT effective_at, deleted FROM {etl_table(batch.star, "change")}
+                WHERE business_key = given.business_key AND table_name = $1
+                ORDER BY effective_at DESC, deleted DESC LIMIT 1) AS latest""",
+        table.table,
+        keys,
+    )
+    return {key: (effective_at, deleted) for key, effective_at, deleted in rows}
+
+
+class Extent(NamedTuple):
+    """The part of a key's log that a `Need` asks for."""
+
+    since: datetime | None  # None for all of it
+    entries: int
+    text_bytes: int
+
+
+async def measure(batch: Batch, table: Table, needs: Mapping[str, Need]) -> dict[str, Extent]:
+    types = {"business_key": "text", "since": "timestamptz", "look_back": "bigint"}
+    of_key = f"""FROM {etl_table(batch.star, "change")}
+                 WHERE business_key = given.business_key AND table_name = $1"""
+    rows = await batch.fetch(
+        f"""SELECT given.business_key, start.effective_at, size.entries, size.text_bytes
+            FROM {unnest(types | {"replayed": "bigint"}, 2)}
+            LEFT JOIN LATERAL (
+                SELECT effective_at {of_key} AND effective_at < least(given.since, (
+                    SELECT min(coalesce(own_time, message_time)) {of_key}
+                        AND given.replayed IS NOT NULL AND batch_id >= given.replayed))
+                ORDER BY effective_at DESC OFFSET given.look_back - 1 LIMIT 1) AS start ON true,
+            LATERAL (
+                SELECT count(*) AS entries, sum(octet_length(concat("values", lines))) AS text_bytes
+                {of_key} AND effective_at >= coalesce(start.effective_at, '-infinity')) AS size""",
+        [(key, need.since, need.look_back, need.batch_id) for key, need in needs.items()],
+        table.table,
+    )
+    return {key: Extent(since, entries, text_bytes) for key, since, entries, text_bytes in rows}
 
 
 async def read_logs(
-    connection: Connection, star: Star, dimension: Dimension, members: Sequence[str]
-) -> defaultdict[str, list[Record]]:
-    """Each member's changes, in the order of history. They carry no typed key."""
+    connection: Connection, star: Star, table: Table, since: Mapping[str, datetime | None]
+) -> dict[str, list[Entry]]:
+    """Each business key's entries from its time on, or all of them, in the order of history."""
     rows = await connection.fetch(
-        f"""SELECT {listed(_COLUMNS)} FROM {etl_table(star, "change")}
-            WHERE dimension = $1 AND member = ANY($2::text[])""",
-        dimension.name,
-        members,
+        _from_each_time(star, listed(_COLUMNS)), table.table, *columns(since.items())
     )
-    decode, table = _decoder(dimension).validate_json, dimension.table
-    logs: defaultdict[str, list[Record]] = defaultdict(list)
-    for values, member, time, sequence, deleted, *rest in rows:
-        change = Record(table, member, (), decode(values), time, sequence, deleted, (), *rest)
-        logs[member].append(change)
+    keys = {business_key: key_of(table, business_key) for business_key in since}
+    logs: dict[str, list[Entry]] = {business_key: [] for business_key in since}
+    values_of, lines_of = (each.validate_json for each in _decoders(table))
+    for row in rows:
+        text, values, lines, time, sequence, deleted, pinned, position, rank, effective = row[:10]
+        record = Record(
+            table.table,
+            text,
+            keys[text],
+            values_of(values),
+            time,
+            sequence,
+            deleted,
+            lines_of(lines) if lines else (),
+            pinned,
+        )
+        logs[text].append(Entry(record, arrival_of(row[10:]), position, rank, effective))
     for log in logs.values():
         log.sort(key=history_order)
     return logs
 
 
-async def write_changes(batch: Batch, dimension: Dimension, changes: Iterable[Record]) -> None:
-    name = dimension.name
-    rows = [(name, to_json(change.values).decode(), *_stored(change)) for change in changes]
-    await batch.copy(batch.star.etl_schema, "change", ("dimension", *_COLUMNS), rows)
-
-
-async def forget_changes(batch: Batch, dimension: Dimension, members: Sequence[str]) -> None:
-    if members:
-        await batch.connection.execute(
-            f"""DELETE FROM {etl_table(batch.star, "change")}
-                WHERE dimension = $1 AND member = ANY($2::text[])""",
-            dimension.name,
-            members,
-        )
-
-
-async def logged_members(
-    connection: Connection, star: Star, dimension: Dimension, changes: int = 20_000
-) -> AsyncIterator[dict[str, Key]]:
-    """Every member in the log with its typed key, in pages of about so many changes."""
+async def whole_logs(
+    connection: Connection, star: Star, table: Table
+) -> AsyncIterator[dict[str, list[Entry]]]:
+    """Every business key's log, in pages."""
     after = ""
     while rows := await connection.fetch(
-        f"""SELECT DISTINCT member FROM (
-                SELECT member FROM {etl_table(star, "change")}
-                WHERE dimension = $1 AND member > $2 ORDER BY member LIMIT $3
-            ) AS page ORDER BY member""",
-        dimension.name,
-        after,
-        changes,
+        f"""SELECT DISTINCT business_key FROM (
+                SELECT business_key FROM {etl_table(star, "change")}
+                WHERE table_name = $1 AND business_key > $2 ORDER BY business_key LIMIT $3
+            ) AS page ORDER BY business_key""",
+        *(table.table, after, _PAGE_ENTRIES),
     ):
-        yield {row[0]: member_key(dimension, row[0]) for row in rows}
+        yield await read_logs(connection, star, table, dict.fromkeys(row[0] for row in rows))
         after = rows[-1][0]
+
+
+@cache
+def _decoders(table: Table) -> tuple[SchemaValidator, SchemaValidator]:
+    """For `values` and for `lines`. Each takes any column, since a model may have moved one."""
+    row = core_schema.typed_dict_schema(
+        {
+            name: core_schema.typed_dict_field(
+                core_schema.nullable_schema(TypeAdapter(PYTHON_TYPES[field.type]).core_schema),
+                required=False,
+            )
+            for name, field in table.all_fields.items()
+        }
+    )
+    return SchemaValidator(row), SchemaValidator(core_schema.tuple_variable_schema(row))

@@ -1,12 +1,16 @@
-"""etl.reject: a row for each message or loaded row that is still rejected."""
+"""etl.reject: a row for each envelope that is still rejected, with the reason."""
 
 import json
-from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from functools import lru_cache
+from typing import Any, Literal
 
 from starfeed.control.batch import Batch
+from starfeed.control.log import ARRIVAL, arrival_of
+from starfeed.model.envelope import Arrival, Envelope, LoadOrigin, QueueOrigin
+from starfeed.model.load_options import LoadOptions
 from starfeed.model.star import Star
 from starfeed.postgres.connection import Connection
 from starfeed.postgres.sql import etl_table, listed, unnest
@@ -14,22 +18,42 @@ from starfeed.postgres.sql import etl_table, listed, unnest
 _PAGE_BYTES = 8 * 2**20
 
 
-@dataclass
+@dataclass(frozen=True)
 class Reject:
-    queue: str | None  # None for a load's row
+    envelope: Envelope
+    arrival: Arrival
     kind: str
     reason: str
-    body: bytes
-    properties: dict[str, Any]
-    arrival: int
-    batch_id: int
-    fingerprint: bytes | None = None
-    message_id: bytes | None = None
-    reject_id: int = 0
-    rejected_at: datetime | None = None
+    rejected_at: datetime | None = None  # once it is stored
 
+    @property
+    def body(self) -> bytes:
+        return bytes(self.envelope.body)
 
-_NAMES = [field.name for field in fields(Reject)]
+    @property
+    def properties(self) -> Mapping[str, Any]:
+        """A message's AMQP properties, or all that it takes to read a load's row again."""
+        envelope, origin = self.envelope, self.envelope.origin
+        if origin.queue is not None:
+            return envelope.headers()
+        return {
+            "source": origin.source,
+            origin.counts: envelope.line,
+            "format": envelope.format,
+            "tables": origin.read_for,
+            "options": origin.options.model_dump(mode="json", exclude_defaults=True),
+        }
+
+    def described(self) -> dict[str, Any]:
+        return {
+            "reject_id": self.envelope.reject_id,
+            "rejected_at": self.rejected_at,
+            "queue": self.envelope.origin.queue,
+            "batch_id": self.arrival.batch_id,
+            "kind": self.kind,
+            "reason": self.reason,
+            "properties": self.properties,
+        }
 
 
 @dataclass(frozen=True)
@@ -62,26 +86,55 @@ def _storable(value: Any) -> Any:
     return str(value).replace("\0", "\\x00").encode(errors="backslashreplace").decode()
 
 
-def _row(reject: Reject) -> tuple[Any, ...]:
+_MENDABLE = {"kind": "text", "reason": "text", "body": "bytea", "properties": "jsonb"}
+_FIXED = ("queue", "received_at", "fingerprint", "message_id", *ARRIVAL)
+
+
+def _mendable(reject: Reject) -> tuple[Any, ...]:
     properties = json.dumps(_storable(reject.properties))
-    return reject.queue, reject.kind, _storable(reject.reason), reject.body, properties
+    return reject.kind, _storable(reject.reason), reject.body, properties
 
 
 async def add_rejects(batch: Batch, rejects: Sequence[Reject]) -> None:
-    rows = [(*_row(r), r.arrival, r.batch_id, r.fingerprint, r.message_id) for r in rejects]
-    await batch.copy(batch.star.etl_schema, "reject", _NAMES[:-2], rows)
-    batch.rejects += len(rejects)
+    rows = []
+    for reject in rejects:
+        envelope = reject.envelope
+        message_id = envelope.message_id and b"".join(envelope.message_id)
+        fixed = envelope.origin.queue, envelope.received_at, envelope.fingerprint, message_id
+        rows.append((*_mendable(reject), *fixed, *reject.arrival))
+    await batch.copy(batch.star.etl_schema, "reject", (*_MENDABLE, *_FIXED), rows)
 
 
 async def update_rejects(batch: Batch, rejects: Sequence[Reject]) -> None:
-    types = {"kind": "text", "reason": "text", "body": "bytea", "properties": "jsonb"}
     await batch.fetch(
         f"""UPDATE {etl_table(batch.star, "reject")} AS reject
-            SET ({listed(types)}) = ({listed(types, "given")})
-            FROM {unnest({"reject_id": "bigint"} | types)}
+            SET ({listed(_MENDABLE)}) = ({listed(_MENDABLE, "given")})
+            FROM {unnest({"reject_id": "bigint"} | _MENDABLE)}
             WHERE reject.reject_id = given.reject_id""",
-        [(reject.reject_id, *_row(reject)[1:]) for reject in rejects],
+        [(reject.envelope.reject_id, *_mendable(reject)) for reject in rejects],
     )
+
+
+def _reject_of(row: Any) -> Reject:
+    properties, arrival = json.loads(row["properties"]), arrival_of([row[n] for n in ARRIVAL])
+    if row["queue"] is not None:
+        envelope = Envelope(QueueOrigin(row["queue"]), "xml", row["body"], properties.copy)
+    else:
+        counts: Literal["line", "row"] = "line" if "line" in properties else "row"
+        options, tables = json.dumps(properties["options"]), tuple(properties["tables"])
+        origin = _load_origin(properties["source"], counts, options, tables)
+        envelope = Envelope(origin, properties["format"], row["body"], line=properties[counts])
+    envelope.received_at, envelope.arrival = row["received_at"], arrival
+    envelope.reject_id = row["reject_id"]
+    return Reject(envelope, arrival, row["kind"], row["reason"], row["rejected_at"])
+
+
+@lru_cache(maxsize=100)
+def _load_origin(
+    source: str, counts: Literal["line", "row"], options: str, tables: tuple[str, ...]
+) -> LoadOrigin:
+    """One for all the rejects of a load, so that they share a reader."""
+    return LoadOrigin(source, counts, LoadOptions.model_validate_json(options), tables)
 
 
 async def known_fingerprints(batch: Batch, fingerprints: Sequence[bytes]) -> set[bytes]:
@@ -103,8 +156,9 @@ async def lock_rejects(batch: Batch, ids: Sequence[int]) -> set[int]:
 
 
 async def remove_rejects(batch: Batch, ids: Sequence[int]) -> None:
-    await batch.connection.execute(
-        f"DELETE FROM {etl_table(batch.star, 'reject')} WHERE reject_id = ANY($1::bigint[])", ids
+    await batch.fetch(
+        f"DELETE FROM {etl_table(batch.star, 'reject')} WHERE reject_id = ANY($1::bigint[])",
+        [(reject_id,) for reject_id in ids],
     )
 
 
@@ -127,7 +181,7 @@ async def read_rejects(
     """Oldest first, in pages that are bounded by count and by bytes."""
     after = 0
     while rows := await connection.fetch(
-        f"""SELECT {listed(_NAMES)} FROM (
+        f"""SELECT * FROM (
                 SELECT *, sum(length(body)) OVER (ORDER BY reject_id) - length(body) AS before
                 FROM {etl_table(star, "reject")} WHERE {_SELECTED} AND reject_id > $5
                 ORDER BY reject_id LIMIT $6
@@ -135,7 +189,7 @@ async def read_rejects(
         *selection.arguments(),
         *(after, page_size, _PAGE_BYTES),
     ):
-        yield [Reject(**dict(row) | {"properties": json.loads(row["properties"])}) for row in rows]
+        yield list(map(_reject_of, rows))
         after = rows[-1]["reject_id"]
 
 

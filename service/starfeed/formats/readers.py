@@ -1,85 +1,91 @@
-"""Reads a reject's body again, as the queue or the load that rejected it did."""
+"""Decodes an envelope, with the reader for its format and its origin."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Iterator
 from datetime import datetime
-from typing import Any
 
 from starfeed.errors import ConfigError, RejectionError
-from starfeed.formats.load_options import Extract, LoadBuilder, load_fields, with_ends
-from starfeed.formats.rows.reader import Row, RowReader, from_csv
-from starfeed.formats.xml.reader import Reader
+from starfeed.formats.interface import Inspection, Member, Reader
+from starfeed.formats.load_records import LoadBuilder
+from starfeed.formats.records import Builder
+from starfeed.formats.rows.reader import RowsReader
+from starfeed.formats.xml.reader import XmlReader
+from starfeed.model.envelope import Envelope, Format, Origin
 from starfeed.model.file import QueueSpec
-from starfeed.model.records import Record
-from starfeed.model.star import Fact, Star
+from starfeed.model.records import Decoded
+from starfeed.model.star import Star
+from starfeed.model.weight import LIGHT, WeightError, heaviest
 from starfeed.settings import Settings
 
+# A larger body is heavy while it is parsed, however little of it is read.
+_LIGHT_BYTES = 2**20
 _CACHED = 100
 
 
-def xml_reader(star: Star, extract: Extract, settings: Settings) -> Reader:
-    tables = [star.tables[name] for name in extract.tables]
-    builders = [LoadBuilder(star, t, load_fields(t, extract), extract, settings) for t in tables]
-    return Reader(builders, QueueSpec(), settings)
-
-
-def load_properties(
-    source: str, place: str, line: int, format: str, extract: Extract, tables: tuple[str, ...]
-) -> dict[str, Any]:
-    """What a load stores with a reject. `tables` are those that this body was read for."""
-    stored = extract.model_dump(mode="json", exclude_defaults=True)
-    return {"source": source, place: line, "format": format, "tables": tables, "extract": stored}
-
-
-class Rereader:
+class Readers:
     def __init__(self, star: Star, settings: Settings) -> None:
-        self._star, self._settings = star, settings
-        self._readers: dict[object, Reader | RowReader] = {}
+        self.star, self._settings = star, settings
+        self.max_weight = heaviest(settings)
+        self._readers: dict[tuple[Origin, Format], Reader] = {}
 
-    def reader(
-        self, queue: str | None, properties: Mapping[str, Any], header: Row = ()
-    ) -> Reader | RowReader:
-        """A load's rows need their header."""
-        name = queue or (repr(properties["extract"]), properties["format"], *header)
-        if name not in self._readers:
-            if len(self._readers) >= _CACHED:
-                self._readers.clear()
-            try:
-                self._readers[name] = self._make(queue, properties, header)
-            except ConfigError as error:
-                raise RejectionError("unreadable", str(error)) from None
-        return self._readers[name]
+    def copy(self) -> "Readers":
+        return Readers(self.star, self._settings)
 
-    def _make(
-        self, queue: str | None, properties: Mapping[str, Any], header: Row
-    ) -> Reader | RowReader:
-        if queue is not None:
-            return Reader.of_queue(self._star, queue, self._settings)
-        extract = Extract.model_validate(properties["extract"])
-        if gone := [name for name in extract.tables if name not in self._star.tables]:
-            raise ConfigError(f"the model has no table {gone[0]} now")
-        if not header:
-            return xml_reader(self._star, extract, self._settings)
-        reader = RowReader(self._star, header, extract, self._settings)
-        reader.require_columns()
+    def decode(self, envelope: Envelope, now: datetime, max_weight: int | None = None) -> Decoded:
+        try:
+            reader = self._readers.get((envelope.origin, envelope.format)) or self._add(envelope)
+            return reader.read(envelope.body, now, max_weight or self.max_weight)
+        except RejectionError as error:
+            # Its traceback would keep the parsed body alive.
+            error.__context__ = None
+            return error.with_traceback(None)
+
+    def decode_if_light(self, envelope: Envelope, now: datetime) -> Decoded | None:
+        if type(envelope.body) is bytes and len(envelope.body) > _LIGHT_BYTES:
+            return None
+        decoded = self.decode(envelope, now, LIGHT)
+        return None if type(decoded) is WeightError else decoded
+
+    def inspect(self, envelope: Envelope) -> Inspection:
+        try:
+            reader = self._readers.get((envelope.origin, envelope.format)) or self._add(envelope)
+        except RejectionError:
+            return _Unreadable()
+        return reader.inspect(bytes(envelope.body))
+
+    def _add(self, envelope: Envelope) -> Reader:
+        if len(self._readers) >= _CACHED:
+            self._readers.clear()
+        try:
+            reader = self._make(envelope.origin, envelope.format)
+        except ConfigError as error:
+            raise RejectionError("unreadable", str(error)) from None
+        self._readers[envelope.origin, envelope.format] = reader
         return reader
 
-    def records(
-        self, queue: str | None, properties: Mapping[str, Any], body: bytes, now: datetime
-    ) -> list[Record]:
-        header, *rows = from_csv(body) if is_rows(queue, properties) else [()]
-        reader = self.reader(queue, properties, header)
-        if isinstance(reader, Reader):
-            return with_ends(reader.read(body, now).records)
-        tables = [each for each in reader.tables if each.table.table in properties["tables"]]
-        # Rows with one fact key and time are one record; any other row stands alone.
-        fact = next((each for each in tables if isinstance(each.table, Fact)), None)
-        groups: dict[object, list[Row]] = {}
-        for number, row in enumerate(rows):
-            identity = fact.identity(row) if fact and len(row) == len(header) else None
-            groups.setdefault(identity or number, []).append(row)
-        readings = [reader.read(group, tables, now) for group in groups.values()]
-        return [record for reading in readings for record in reading.records]
+    def _make(self, origin: Origin, format: Format) -> Reader:
+        star, settings = self.star, self._settings
+        if origin.queue is not None:
+            tables, spec = star.fed_by(origin.queue), star.queues[origin.queue]
+            needs_time = spec.ordering == "event_time"
+            builders = [Builder(table, star.zone, settings, needs_time) for table in tables]
+            return XmlReader(builders, spec, settings)
+        options = origin.options
+        if gone := [name for name in options.tables if name not in star.tables]:
+            raise ConfigError(f"the model has no table {gone[0]} now")
+        if format == "csv":
+            return RowsReader(star, origin, settings)
+        tables = [options.applied_to(table) for table in origin.tables(star)]
+        builders = [LoadBuilder(table, star.zone, settings, options) for table in tables]
+        return XmlReader(builders, QueueSpec(), settings)
 
 
-def is_rows(queue: str | None, properties: Mapping[str, Any]) -> bool:
-    return queue is None and properties["format"] == "csv"
+class _Unreadable:
+    """The body of a queue or a table that is no longer in the model."""
+
+    is_sound = False
+
+    def members(self) -> Iterator[Member]:
+        return iter(())
+
+    def redacted(self, erased: Container[Member]) -> bytes:
+        return b""

@@ -1,50 +1,42 @@
-"""One table's text values to a record, whether they came from XML or from a row."""
+"""One table's texts to a record, whatever format they came in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date, datetime, tzinfo
+from datetime import datetime, tzinfo
 
 from starfeed.errors import RejectionError
-from starfeed.formats.values import FieldError, Validator
-from starfeed.formats.xml.walk import Faults, Raw
-from starfeed.model.paths import Path
-from starfeed.model.records import Key, Record, Values, member_text
-from starfeed.model.star import DELETED, SEQUENCE, TIME, Dimension, Fact, Field
-from starfeed.model.times import start_of
+from starfeed.formats.interface import Member
+from starfeed.formats.values import ControlValidator, Faults, FieldError, Raw, Validator
+from starfeed.model.records import Record, Values, key_text
+from starfeed.model.star import Control, Slot, Table
+from starfeed.model.times import instant
 from starfeed.settings import Settings
 
-
-def instant(as_of: date, zone: tzinfo) -> datetime:
-    return as_of if isinstance(as_of, datetime) else start_of(as_of, zone)
+_TIME, _SEQUENCE, _DELETED = Control.TIME, Control.SEQUENCE, Control.DELETED
 
 
 class Builder:
     def __init__(
-        self, table: Dimension | Fact, zone: tzinfo, settings: Settings, needs_time: bool = False
+        self, table: Table, zone: tzinfo, settings: Settings, needs_time: bool = False
     ) -> None:
         self.table = table
         self._zone = zone
         self._needs_time = needs_time
         self._max_key_bytes = settings.max_key_bytes
-        self.where = [(f"\0where{n}", path, wanted) for n, (path, wanted) in enumerate(table.where)]
-        self.line_fields = table.line_fields if isinstance(table, Fact) else {}
-        self.has_lines = isinstance(table, Fact) and table.lines is not None
-        order = [field for slot, field in table.controls.items() if slot != DELETED]
         key = [table.fields[name] for name in table.key]
-        as_of = table.as_of if isinstance(table, Fact) else None
-        self._whole = Validator([*table.fields.values(), *order], zone, as_of)
-        self._line = Validator(self.line_fields.values(), zone)
+        self._whole = Validator(table.fields.values(), zone, table.as_of)
+        self._line = Validator(table.line_fields.values(), zone)
         self._key = Validator(key, zone)
-        self._deleted = Validator([f for s, f in table.controls.items() if s == DELETED], zone)
+        self._control = ControlValidator(table.controls, zone).typed
         # A delete needs only its key and its time, which for a fact may be its as_of.
-        if needs_time and isinstance(table, Fact) and table.as_of not in table.key:
-            order.append(replace(table.fields[table.as_of], required=False))
-        self._ending = Validator([*key, *order], zone, as_of)
-        is_whole = isinstance(table, Fact) or table.absent_is_null
-        names = [name for name in table.fields if name not in table.key]
-        self._nulls = dict.fromkeys(names) if is_whole else None
-        self._line_nulls = dict.fromkeys(self.line_fields)
-        fields = table.fields | self.line_fields
+        if needs_time and table.as_of and table.as_of not in table.key:
+            key.append(replace(table.fields[table.as_of], required=False))
+        self._ending = Validator(key, zone, table.as_of)
+        names = [field.name for field in table.attributes]
+        self._nulls = dict.fromkeys(names) if table.absent_is_null else None
+        self._pins = Control.KEPT_KEY in table.controls
+        self._line_nulls = dict.fromkeys(table.line_fields)
+        fields = table.all_fields
         # References that could be half given, or too long to be a key.
         checked = [
             reference.fields
@@ -52,81 +44,87 @@ class Builder:
             if len(reference.fields) > 1 or fields[reference.fields[0]].type == "text"
         ]
         self._short_key = self._max_key_bytes // 4  # characters that can't make too many bytes
-        self._checked = [names for names in checked if names[0] not in self.line_fields]
-        self._checked_in_lines = [names for names in checked if names[0] in self.line_fields]
-
-    def paths(self) -> Iterator[tuple[str, Path]]:
-        for field in (*self.table.fields.values(), *self.table.controls.values()):
-            yield field.name, field.path
-        for slot, path, _ in self.where:
-            yield slot, path
+        self._checked = [names for names in checked if names[0] not in table.line_fields]
+        self._checked_in_lines = [names for names in checked if names[0] in table.line_fields]
 
     def wants(self, raw: Raw) -> bool:
-        return all((raw.get(slot) or "").casefold() in wanted for slot, _, wanted in self.where)
+        return all((raw.get(each) or "").casefold() in each.accepted for each in self.table.where)
 
-    def key(self, raw: Raw) -> Key | None:
-        """The record's key, if at least that can be read."""
+    def member(self, raw: Raw) -> Member:
+        """Whose record it is, even if nothing but its key can be read."""
         try:
             values = self._key.typed(raw)
         except FieldError:
-            return None
-        return tuple(values[name] for name in self.table.key)
+            return self.table.table, None
+        return self.table.table, key_text(tuple(values[name] for name in self.table.key))
 
     def build(self, raw: Raw, lines: Sequence[Raw], faults: Faults, now: datetime) -> Record:
-        table = self.table
+        table, control = self.table, self._control
         try:
-            deleted = DELETED in raw and bool(self._deleted.typed(raw)[DELETED])
-            validator = self._ending if deleted else self._whole
+            deleted = _DELETED in raw and bool(control(raw, _DELETED))
             for slot, complaint in faults:
-                if not deleted or slot in validator.fields or slot == DELETED:
+                if not deleted or slot in (*self._ending.fields, _TIME, _SEQUENCE, _DELETED):
                     raise FieldError("bad_value", slot, complaint)
-            values = validator.typed(raw)
-            time, sequence = values.pop(TIME, None), values.pop(SEQUENCE, None)
+            values = (self._ending if deleted else self._whole).typed(raw)
+            time = control(raw, _TIME) if _TIME in raw else None
+            sequence = control(raw, _SEQUENCE) if _SEQUENCE in raw else None
             if time is None and self._needs_time:
-                time = self._time_from_as_of(values)
+                time = self._time_instead(values)
             if time is not None and time - now > table.max_future:
                 raise FieldError(
                     "future_time",
-                    TIME,
+                    _TIME,
                     f"{time.isoformat()} is more than max_future ({table.max_future}) ahead, "
                     "and would mask every later change",
                 )
             if self._checked and not deleted:
                 self._check_references(values, self._checked)
             key = tuple(map(values.pop, table.key))
-            member = member_text(key)
-            if len(member) > self._short_key:
-                self._check_length(member, table.key[0])
+            text = key_text(key)
+            if len(text) > self._short_key:
+                self._check_length(text, table.key[0])
             if deleted:
-                return Record(table.table, member, key, {}, time, sequence, True)
+                return Record(table.table, text, key, {}, time, sequence, True)
             if self._nulls is not None and len(values) < len(self._nulls):
                 values = self._nulls | values
-            typed_lines = self._lines(lines) if self.has_lines else ()
-            return Record(table.table, member, key, values, time, sequence, False, typed_lines)
+            typed_lines = self._lines(lines) if table.lines else ()
+            pinned = self._pinned_key(raw) if self._pins else None
+            return Record(
+                table.table, text, key, values, time, sequence, False, typed_lines, pinned
+            )
         except FieldError as error:
-            raise RejectionError(error.kind, self._reason(raw, error)) from None
+            raise self._rejection(raw, error) from None
 
-    def _time_from_as_of(self, values: Values) -> datetime:
-        as_of = values.get(self.table.as_of) if isinstance(self.table, Fact) else None
+    def end_of(self, record: Record, raw: Raw, now: datetime) -> Record | None:
+        """The delete that the record's `Control.UNTIL` implies. Only a load reads that."""
+        return None
+
+    def _pinned_key(self, raw: Raw) -> int:
+        key: int = self._control({Control.KEPT_KEY: raw.get(Control.KEPT_KEY)}, Control.KEPT_KEY)
+        return key
+
+    def _time_instead(self, values: Values) -> datetime:
+        as_of = values.get(self.table.as_of) if self.table.as_of else None
         if as_of is None:
-            raise FieldError("no_time", TIME, 'is missing, and ordering = "event_time" needs it')
+            raise FieldError("no_time", _TIME, 'is missing, and ordering = "event_time" needs it')
         return instant(as_of, self._zone)
 
-    def _lines(self, lines: Sequence[Raw]) -> list[Values]:
+    def _lines(self, lines: Sequence[Raw]) -> tuple[Values, ...]:
         if not lines:
-            raise FieldError("no_lines", "", "has no line; to cancel it, send it as deleted")
-        typed = []
-        for number, line in enumerate(lines, 1):
-            try:
-                values = self._line.typed(line)
-                if self._checked_in_lines:
+            raise FieldError("no_lines", None, "has no line; to cancel it, send it as deleted")
+        typed = self._line.all_typed(lines)
+        if typed is None or self._checked_in_lines:
+            for number, line in enumerate(lines):
+                try:
+                    values = typed[number] if typed else self._line.typed(line)
                     self._check_references(values, self._checked_in_lines)
-            except FieldError as error:
-                error.complaint += f" (line {number})"
-                raise
-            whole = len(values) == len(self._line_nulls)
-            typed.append(values if whole else self._line_nulls | values)
-        return typed
+                except FieldError as error:
+                    error.complaint += f" (line {number + 1})"
+                    raise
+        assert typed is not None
+        if sum(map(len, typed)) == len(typed) * len(self._line_nulls):
+            return typed
+        return tuple([self._line_nulls | values for values in typed])
 
     def _check_references(self, values: Values, references: list[tuple[str, ...]]) -> None:
         for names in references:
@@ -143,7 +141,7 @@ class Builder:
             if len(text) > self._short_key:
                 self._check_length(text, names[0])
 
-    def _check_length(self, key: str, slot: str) -> None:
+    def _check_length(self, key: str, slot: Slot) -> None:
         if len(key.encode()) > self._max_key_bytes:
             raise FieldError(
                 "key_too_long",
@@ -151,11 +149,11 @@ class Builder:
                 f"makes a key of more than {self._max_key_bytes:,} bytes (STARFEED_MAX_KEY_BYTES)",
             )
 
-    def _reason(self, raw: Raw, error: FieldError) -> str:
-        table = self.table
+    def _rejection(self, raw: Raw, error: FieldError) -> RejectionError:
+        table, slot = self.table, error.slot
         key = ", ".join((raw.get(name) or "?")[:80] for name in table.key)
-        fields: dict[str, Field] = table.fields | table.controls | self.line_fields
-        paths = {slot: field.path.text for slot, field in fields.items()}
-        paths |= {slot: path.text for slot, path, _ in self.where}
-        path = paths.get(error.slot, error.slot.lstrip("\0"))
-        return " ".join(filter(None, [f"{table.name} {key}:", path, error.complaint]))
+        if slot in table.paths:
+            place = f"{table.paths[slot].text} "
+        else:
+            place = f"{slot.name.lower()} " if isinstance(slot, Control) else ""
+        return RejectionError(error.kind, f"{table.name} {key}: {place}{error.complaint}")

@@ -1,6 +1,6 @@
 """Text values to typed ones, by a pydantic validator made from the model's fields."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, time, tzinfo
 from decimal import Decimal
 from typing import Any
@@ -8,11 +8,15 @@ from typing import Any
 from pydantic_core import CoreSchema, SchemaValidator, ValidationError
 from pydantic_core import core_schema as schema
 
-from starfeed.formats.xml.walk import Raw, quoted
 from starfeed.model.records import Values
-from starfeed.model.star import Field
+from starfeed.model.star import Control, Field, Slot
 from starfeed.model.times import in_zone, storable
 from starfeed.model.values import TypeName, as_text, read_value
+
+# A record's texts, as a format finds them. None is an empty one, and a missing slot was absent.
+Raw = dict[Slot, str | None]
+# Where a format could give no text, and its complaint.
+Faults = list[tuple[Slot, str]]
 
 _TIME = r"[12][0-9]{3}(-[0-9]{2}){2}[T ][0-9]{2}(:[0-9]{2}){2}(\.[0-9]+)?"
 _TIME_ELSEWHERE = rf"^{_TIME}([+-][01][0-9]:[0-5][0-9])?$"
@@ -28,8 +32,13 @@ _USUAL: dict[TypeName, tuple[str, Callable[[str], Any]]] = {
 
 
 class FieldError(Exception):
-    def __init__(self, kind: str, slot: str, complaint: str) -> None:
+    def __init__(self, kind: str, slot: Slot | None, complaint: str) -> None:
         self.kind, self.slot, self.complaint = kind, slot, complaint
+
+
+def quoted(text: str | None) -> str:
+    text = text or ""
+    return repr(text) if len(text) <= 80 else f"{text[:80]!r}..."
 
 
 def _reader(field: Field, zone: tzinfo, is_as_of: bool) -> Callable[[str], Any]:
@@ -87,27 +96,54 @@ def _schema(field: Field, zone: tzinfo, is_as_of: bool) -> CoreSchema:
 class Validator:
     def __init__(self, fields: Iterable[Field], zone: tzinfo, as_of: str | None = None) -> None:
         self.fields: Mapping[str, Field] = {field.name: field for field in fields}
-        self._validate = SchemaValidator(
-            schema.typed_dict_schema(
-                {
-                    name: schema.typed_dict_field(
-                        _schema(field, zone, name == as_of), required=field.required
-                    )
-                    for name, field in self.fields.items()
-                }
-            )
+        row = schema.typed_dict_schema(
+            {
+                name: schema.typed_dict_field(
+                    _schema(field, zone, name == as_of), required=field.required
+                )
+                for name, field in self.fields.items()
+            }
+        )
+        self._validate = SchemaValidator(row).validate_python
+        self._validate_all = SchemaValidator(
+            schema.tuple_schema([row], variadic_item_index=0, fail_fast=True)
         ).validate_python
+
+    def all_typed(self, raws: Sequence[Raw]) -> tuple[Values, ...] | None:
+        """In one call. None if any is bad, which `typed` can then explain."""
+        try:
+            rows: tuple[Values, ...] = self._validate_all(raws)
+        except ValidationError:
+            return None
+        return rows
 
     def typed(self, raw: Raw) -> Values:
         try:
             values: Values = self._validate(raw)
         except ValidationError as failure:
-            errors = failure.errors()
-            slot = str(errors[0]["loc"][0])
-            if (text := raw.get(slot)) is None:
-                raise FieldError("missing_value", slot, "is missing or empty") from None
-            # The last complaint is the thorough reader's.
-            message = [error["msg"] for error in errors if error["loc"][0] == slot][-1]
-            complaint = f"{quoted(text)} {message.removeprefix('Value error, ')}"
-            raise FieldError("bad_value", slot, complaint) from None
+            raise _explained(raw, str(failure.errors()[0]["loc"][0]), failure) from None
         return values
+
+
+class ControlValidator:
+    def __init__(self, controls: Mapping[Control, Field], zone: tzinfo) -> None:
+        self._validators = {
+            control: SchemaValidator(_schema(field, zone, False)).validate_python
+            for control, field in controls.items()
+        }
+
+    def typed(self, raw: Raw, control: Control) -> Any:
+        try:
+            return self._validators[control](raw[control])
+        except ValidationError as failure:
+            raise _explained(raw, control, failure) from None
+
+
+def _explained(raw: Raw, slot: Slot, failure: ValidationError) -> FieldError:
+    if (text := raw.get(slot)) is None:
+        return FieldError("missing_value", slot, "is missing or empty")
+    errors = failure.errors()
+    # The last complaint is the thorough reader's.
+    own = [each for each in errors if isinstance(slot, Control) or each["loc"][0] == slot]
+    message = own[-1]["msg"].removeprefix("Value error, ")
+    return FieldError("bad_value", slot, f"{quoted(text)} {message}")

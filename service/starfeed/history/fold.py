@@ -1,4 +1,4 @@
-"""A member's versions are a fold over its changes. Every path uses this one."""
+"""A member's versions are a fold over its log. Every path uses this one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from datetime import datetime
 from functools import cache
 from operator import itemgetter
 
-from starfeed.model.records import Record, Values
+from starfeed.history.entry import Entry
+from starfeed.model.records import Values
 from starfeed.model.star import INFERRED_FROM, Dimension
 
 
@@ -56,24 +57,24 @@ def _nothing(_: Values) -> None:
     return None
 
 
-def fold(rules: Rules, changes: Sequence[Record], start: Version | None = None) -> list[Version]:
-    """The versions that `changes` give, in the order of history.
+def fold(rules: Rules, log: Sequence[Entry], start: Version | None = None) -> list[Version]:
+    """The versions that the entries give, in the order of history.
 
-    `start` is the member's open version, if the changes continue from it: its row holds all that
-    the fold knew. It comes back as the first version.
+    `start` is the version that they continue from, if any. It comes back as the first version.
     """
     current = start and Version(start.key, start.valid_from, None, start.values)
     versions = [current] if current else []
     values = before = start.values if start else rules.blank
     pinned_key = None
-    last = len(changes) - 1
-    for index, change in enumerate(changes):
+    last = len(log) - 1
+    for index, entry in enumerate(log):
+        change = entry.record
         if not change.deleted:
             values = _apply(rules, values, change.values)
             if change.pinned_key is not None:
                 pinned_key = change.pinned_key
-        at = change.at
-        if index < last and changes[index + 1].at == at:
+        at = entry.effective_at
+        if index < last and log[index + 1].effective_at == at:
             continue  # only the result of a tie makes a version
         for name, previous in rules.previous:
             if values[name] != before[name]:

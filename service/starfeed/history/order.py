@@ -1,127 +1,121 @@
-"""Where a change goes in its member's history."""
+"""When each record takes effect. The rules are the same for dimensions and facts.
+
+arrives            own time   takes effect   because
+1st, message at 9  none       9              it takes its message's time
+2nd                3          just after 9   it is newer than every own time, so it follows
+3rd                2          2              it is late, so it is exact
+4th, in a load     4          just after 9   it must not land before the 2nd, which is older
+"""
 
 from bisect import bisect
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from starfeed.model.records import FIRST_STAMP, LOADED, Record
+from starfeed.history.entry import Entry, arrival_order, history_order
+from starfeed.model.envelope import ArrivalKind
 from starfeed.model.times import TICK
 
-_NO_SEQUENCE = -(2**64)
+_FROM_A_QUEUE = (ArrivalKind.QUEUE, ArrivalKind.SHARED_QUEUE)
 
 
-def tie_order(sequence: int | None, arrival: int, batch_id: int) -> tuple[int, int, int]:
-    return _NO_SEQUENCE if sequence is None else sequence, arrival, batch_id
-
-
-def history_order(change: Record) -> tuple[Any, ...]:
-    tie = tie_order(change.sequence, change.arrival, change.batch_id)
-    return change.at, change.time or change.at, tie, change.position
-
-
-def _arrival_order(change: Record) -> tuple[int, int, int]:
-    return change.batch_id, max(change.arrival, LOADED), change.position
-
-
-def append(changes: Iterable[Record], latest: datetime | None) -> bool:
-    """Places changes that each follow the last, which needs no history. False if one doesn't."""
-    for change in changes:
-        if change.time is None:
-            change.at = change.stamp if latest is None else max(change.stamp, latest + TICK)
-        elif latest is None or change.time > latest:
-            change.at = change.time
-        else:
-            return False
-        latest = change.at
+def append(entries: Iterable[Entry], latest: datetime | None) -> bool:
+    """Places entries that each follow the last, which needs no log. False if one doesn't."""
+    for entry in entries:
+        if latest is not None and entry.effective_at <= latest:
+            if entry.record.time is not None:
+                return False
+            entry.effective_at = latest + TICK
+        latest = entry.effective_at
     return True
 
 
 class Merged(NamedTuple):
-    log: list[Record]  # every change, in the order of history
-    added: list[Record]  # the new ones that aren't repeats
-    moved: bool  # whether a logged change has a new place
+    log: list[Entry]  # the old entries and the added ones, in the order of history
+    added: list[Entry]  # the new ones that aren't repeats, in the order of arrival
+    moved_from: datetime | None  # the earliest time that a logged entry has left or taken
 
 
-def merge(log: Sequence[Record], changes: Sequence[Record]) -> Merged:
-    """Places changes among a member's logged ones.
+def merge(log: Sequence[Entry], arrived: Sequence[Entry]) -> Merged:
+    """Places entries among the logged ones of their key.
 
-    A replayed change belongs to the batch that rejected it, so whatever arrived after it
+    A replayed entry keeps its first place in the order of arrival. So whatever arrived after it
     is placed again, as it would have been.
     """
-    first_batch = min(change.batch_id for change in changes)
+    first = min(map(arrival_order, arrived))
     timeline = _Timeline()
-    pending = [(change, True) for change in changes]
-    for change in log:
-        if change.batch_id < first_batch:
-            timeline.keep(change)
+    pending = [(entry, True) for entry in arrived]
+    for entry in log:
+        if entry.arrival.batch_id < first[0] or arrival_order(entry) < first:
+            timeline.keep(entry)
         else:
-            pending.append((change, False))
-    added, moved = [], False
-    for change, is_new in sorted(pending, key=lambda each: (_arrival_order(each[0]), each[1])):
-        if not is_new:
-            place = timeline.place(change)
-            moved |= place != change.at
-            change.at = place
-        elif timeline.has(change):
+            pending.append((entry, False))
+    added, moves = [], []
+    for entry, is_new in sorted(pending, key=lambda each: (arrival_order(each[0]), each[1])):
+        if is_new and timeline.has(entry):
             continue
-        else:
-            change.at = timeline.place(change)
-            added.append(change)
-        timeline.keep(change)
-    return Merged(sorted(timeline.changes, key=history_order), added, moved)
+        place = timeline.place(entry)
+        if is_new:
+            added.append(entry)
+        elif place != entry.effective_at:
+            moves.append(min(place, entry.effective_at))
+        entry.effective_at = place
+        timeline.keep(entry)
+    return Merged(sorted(timeline.entries, key=history_order), added, min(moves, default=None))
 
 
 class _Timeline:
     def __init__(self) -> None:
-        self.changes: list[Record] = []
+        self.entries: list[Entry] = []
         self._latest: datetime | None = None
-        self._newest: datetime | None = None  # of the changes' own times
-        self._displaced: list[tuple[datetime, datetime]] = []  # own time, and place
-        self._ties: dict[object, list[Record]] = {}  # each in the order of history
+        self._newest: datetime | None = None  # of the records' own times
+        self._displaced: list[tuple[datetime, datetime]] = []  # own time, and effective time
+        self._ties: dict[object, list[Entry]] = {}  # each in the order of history
 
-    def keep(self, change: Record) -> None:
-        self.changes.append(change)
-        if self._latest is None or change.at > self._latest:
-            self._latest = change.at
-        if (time := change.time) is None:
+    def keep(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        if self._latest is None or entry.effective_at > self._latest:
+            self._latest = entry.effective_at
+        if (time := entry.record.time) is None:
             return
         if self._newest is None or time > self._newest:
             self._newest = time
-        if change.at != time:
-            self._displaced.append((time, change.at))
-        tie = self._ties.setdefault(_tie(change), [])
-        if change.arrival == LOADED:
-            # Kept in the order of position, each the last to arrive up to there.
-            while tie and tie[-1].position >= change.position:
+        if entry.effective_at != time:
+            self._displaced.append((time, entry.effective_at))
+        tie = self._ties.setdefault(_tie(entry), [])
+        if entry.arrival.kind is ArrivalKind.LOAD:
+            # Kept in the order of the source, each the last to arrive up to there.
+            while tie and _place_in_source(tie[-1]) >= _place_in_source(entry):
                 tie.pop()
-        tie.append(change)
+        tie.append(entry)
 
-    def place(self, change: Record) -> datetime:
-        time = change.time
-        is_queued = change.arrival >= 0
+    def place(self, entry: Entry) -> datetime:
+        time = entry.record.time
+        is_queued = entry.arrival.kind in _FROM_A_QUEUE
         if time is None or (is_queued and (self._newest is None or time > self._newest)):
-            wanted = time or change.stamp
+            wanted = entry.wanted_at
             return wanted if self._latest is None else max(wanted, self._latest + TICK)
-        # A late or loaded change is exact, but never lands before an older one that was moved on.
-        return max([time, *(at for own, at in self._displaced if own <= time)])
+        return max([time, *(effective for own, effective in self._displaced if own <= time)])
 
-    def has(self, change: Record) -> bool:
+    def has(self, entry: Entry) -> bool:
         """A, B, A at one time ends as A, so only the last of a tie can be repeated.
 
-        A load that is run again meets its own rows, each at its old position in the source.
+        A load that is run again meets its own rows, each at its old place in the source.
         """
-        tie = self._ties.get(_tie(change))
+        tie = self._ties.get(_tie(entry))
         if not tie:
             return False
         rivals = tie[-1:]
-        if change.arrival == LOADED:
-            after = bisect(tie, change.position, key=attrgetter("position"))
+        if entry.arrival.kind is ArrivalKind.LOAD:
+            after = bisect(tie, _place_in_source(entry), key=_place_in_source)
             rivals += tie[after - 1 : after]
-        return any(rival.content() == change.content() for rival in rivals)
+        return any(rival.record.content() == entry.record.content() for rival in rivals)
 
 
-def _tie(change: Record) -> tuple[datetime | None, int | None, int]:
-    """Stamps follow each other in one tie. Loads, and each rank of content, have their own."""
-    return change.time, change.sequence, min(change.arrival, FIRST_STAMP)
+def _tie(entry: Entry) -> object:
+    """Equal for entries that only their order of arrival tells apart."""
+    return entry.record.time, entry.record.sequence, entry.arrival.kind, entry.rank
+
+
+def _place_in_source(entry: Entry) -> tuple[int, int]:
+    return entry.arrival.load_row or 0, entry.position

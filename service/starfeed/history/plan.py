@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
 from starfeed.errors import RejectionError
+from starfeed.history.entry import Entry, given
 from starfeed.history.fold import Version, fold, rules_of
-from starfeed.model.records import IMPLIED, Key, Record
+from starfeed.history.placing import Placed
+from starfeed.model.records import Key
 from starfeed.model.star import Dimension
 from starfeed.model.values import as_text
 
@@ -38,28 +40,30 @@ class Plan:
     # Rows that lost their history and became inferred. They stay only if they are pointed at.
     orphans: list[int] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
+    refusals: dict[str, RejectionError] = field(default_factory=dict)  # by business key
 
     def __post_init__(self) -> None:
         self._rules = rules_of(self.dimension)
 
-    def extend(self, key: Key, last: Version | None, changes: Sequence[Record]) -> None:
-        """Continues a member from its open or inferred row, or from nothing."""
-        start = last if last and not last.inferred else None
-        wanted = fold(self._rules, changes, start)
-        if start and self._rules.shared_values(start.values) != self._rules.shared_values(
-            wanted[0].values
-        ):
+    def add(self, placed: Placed, stored: list[Version]) -> None:
+        """`stored` are the member's versions, from the one in force at `placed.start` on."""
+        key, start = placed.log[0].record.key, None
+        if placed.start:
+            start = stored[0]
+            if placed.start.values:
+                start = replace(start, values=start.values | placed.start.values)
+        wanted = fold(self._rules, placed.log, start)
+        shared = self._rules.shared_values
+        if start and shared(stored[0].values) != shared(wanted[0].values):
             self.overwrites.append((key, wanted[0]))
-        self._reconcile(key, [last] if last else [], wanted, changes)
+        self._reconcile(key, stored, wanted, placed.added)
 
-    def refold(
-        self, key: Key, stored: list[Version], log: Sequence[Record], added: Sequence[Record]
-    ) -> None:
-        """Makes a member what its whole log gives. `added` is the part of the log that is new."""
-        self._reconcile(key, stored, fold(self._rules, log), added)
+    def rebuild(self, key: Key, stored: list[Version], log: Sequence[Entry]) -> None:
+        """Makes a member what its whole log gives."""
+        self._reconcile(key, stored, fold(self._rules, log), ())
 
     def _reconcile(
-        self, key: Key, stored: list[Version], wanted: list[Version], added: Sequence[Record]
+        self, key: Key, stored: list[Version], wanted: list[Version], added: Sequence[Entry]
     ) -> None:
         counts = self.counts
         if self._rules.fixed:
@@ -94,26 +98,22 @@ class Plan:
             if wanted[-1].key != stored[-1].key:
                 self.successors.append((_key(stored[-1]), wanted[-1]))
 
-    def _check_fixed(self, stored: list[Version], added: Sequence[Record]) -> None:
+    def _check_fixed(self, stored: list[Version], added: Sequence[Entry]) -> None:
         for name in self._rules.fixed:
             held = stored[0].values[name] if stored and not stored[0].inferred else None
-            for change in added:
-                value = change.values.get(name)
+            for entry in added:
+                value = entry.record.values.get(name)
                 if held is None:
                     held = value
                 elif value is not None and value != held:
+                    self.counts["ignored"] += 1
                     if self.dimension.fields[name].rejects_change:
-                        raise RejectionError(
+                        business_key = entry.record.business_key
+                        self.refusals[business_key] = RejectionError(
                             "fixed_value",
-                            f"{self.dimension.name} {change.member}: {name} is {as_text(value)!r}, "
+                            f"{self.dimension.name} {business_key}: {name} is {as_text(value)!r}, "
                             f'but it has another value already and on_change = "reject"',
                         )
-                    self.counts["ignored"] += 1
-
-
-def given(changes: Sequence[Record]) -> int:
-    """How many of the changes a source gave, which are the ones that its reader expects counted."""
-    return sum(change.arrival != IMPLIED for change in changes)
 
 
 def _key(stored: Version) -> int:

@@ -68,7 +68,7 @@ def _check_pattern(pattern: str) -> None:
     )
 
 
-def with_spelling(field: Field, spec: ColumnSpec | SourceSpec, zone: tzinfo) -> Field:
+def with_format(field: Field, spec: ColumnSpec | SourceSpec, zone: tzinfo) -> Field:
     """The field with the spec's `format` and `map`."""
     if spec.format is not None:
         if field.type in ("integer", "bigint", "numeric"):
@@ -148,7 +148,7 @@ class Columns:
                 raise ValueError('date_key needs type = "date" or "timestamptz"')
             self._claim(f"{name}_key", name)
             self.date_keys[f"{name}_key"] = name
-        fields = [with_spelling(field, spec, self._zone) for field in fields]
+        fields = [with_format(field, spec, self._zone) for field in fields]
         if isinstance(spec, AttributeSpec):
             return [self._with_history(field, spec, len(fields)) for field in fields]
         return fields

@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-import re
 from datetime import date, datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from starfeed.model.times import read_duration
 from starfeed.model.values import TypeName
 
 Scalar = bool | int | float | str | datetime | date
@@ -18,10 +18,8 @@ def _listed(value: Any) -> Any:
 
 
 def _duration(value: Any) -> Any:
-    units = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 366 * 86400}
-    pattern = r"(\d+) *([smhdwy]|(?:second|minute|hour|day|week|year)s?)"
-    match = re.fullmatch(pattern, value) if isinstance(value, str) else None
-    return int(match[1]) * units[match[2][0]] if match else value
+    span = read_duration(value) if isinstance(value, str) else None
+    return value if span is None else span
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]

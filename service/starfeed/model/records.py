@@ -1,24 +1,17 @@
 """Records: what one message says about one member or one fact."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from hashlib import blake2b
 from typing import Any
 
-from starfeed.errors import ConfigError
+from starfeed.errors import ConfigError, RejectionError
 from starfeed.model.star import Star, Table
-from starfeed.model.times import EPOCH, TICK
 from starfeed.model.values import canonical, read_value
 
 Key = tuple[Any, ...]
 Values = dict[str, Any]
-
-# A record's `arrival` orders it among those of equal time. From first to last:
-IMPLIED = -2  # an end or a return that a load infers, which yields to a record of that time
-LOADED = -1  # a row of a load, which is as if it had come before every message
-FIRST_STAMP = 2**48  # below this, the rank of a record's content; from here on, a stamp
 
 # What a batch counts for each table.
 ACTIONS = (
@@ -38,63 +31,56 @@ ACTIONS = (
 
 @dataclass(slots=True)
 class Record:
+    """Never changed once it is made. It isn't frozen only because that is slow."""
+
     table: str
-    member: str  # the key as canonical text
+    business_key: str  # `key` as canonical text
     key: Key
     values: Values  # an attribute that is missing here was absent
     time: datetime | None = None  # its own time
     sequence: int | None = None
     deleted: bool = False
-    lines: Sequence[Values] = ()
+    lines: tuple[Values, ...] = ()
     pinned_key: int | None = None  # starts a version under this surrogate key
-
-    # Set as it is loaded.
-    arrival: int = LOADED
-    batch_id: int = 0
-    position: int = 0
-    at: datetime = EPOCH  # its place in history
-
-    @property
-    def stamp(self) -> datetime:
-        return EPOCH + self.arrival * TICK
 
     def content(self) -> tuple[Any, ...]:
         return self.deleted, self.values, self.lines, self.pinned_key
 
-    def rank(self) -> int:
-        """An order among ties that is the same whoever loads them, and whenever."""
-        if self.deleted:
-            return FIRST_STAMP - 1  # Of an order and its cancellation, the second came later.
-        rows = [
-            sorted(
-                (name, None if value is None else canonical(value)) for name, value in row.items()
-            )
-            for row in (self.values, *self.lines)
-        ]
-        digest = blake2b(json.dumps(rows).encode(), digest_size=8).digest()
-        return int.from_bytes(digest) % (FIRST_STAMP - 1)
 
-
-def member_text(key: Key) -> str:
+def key_text(key: Key) -> str:
     if len(key) == 1:
         value = key[0]
         return str(value) if type(value) in (str, int) else canonical(value)
     return json.dumps([canonical(value) for value in key], ensure_ascii=False)
 
 
-def member_key(table: Table, member: str) -> Key:
-    parts = [member] if len(table.key) == 1 else json.loads(member)
+def key_of(table: Table, business_key: str) -> Key:
+    parts = [business_key] if len(table.key) == 1 else json.loads(business_key)
     kinds = table.key_types.values()
     return tuple(read_value(p, kind, None, UTC) for p, kind in zip(parts, kinds, strict=True))
 
 
 @dataclass(slots=True)
 class Reading:
-    """What one message, or one row of a load, gave."""
+    """What one envelope's body gave."""
 
     records: list[Record]
     skipped: int = 0  # records that `where` passed over
     unread: Sequence[str] = ()  # paths of elements that the model doesn't read
+    weight: int = field(default=0, compare=False)  # see `weight.py`
+    ends: Sequence[Record] = ()  # deletes that no source gave, but that `load --until` implies
+
+
+Decoded = Reading | RejectionError
+
+
+class RefusedKeysError(RejectionError):
+    """The records of some business keys can't be applied. Each has its reason."""
+
+    def __init__(self, table: str, refusals: Mapping[str, RejectionError]) -> None:
+        first = next(iter(refusals.values()))
+        super().__init__(first.kind, first.reason)
+        self.table, self.refusals = table, refusals
 
 
 def typed_key(star: Star, table: Table, parts: Sequence[str]) -> Key:
@@ -103,9 +89,9 @@ def typed_key(star: Star, table: Table, parts: Sequence[str]) -> Key:
         raise ConfigError(f"give one value for each of: {', '.join(table.key)}")
     key = []
     for name, part in zip(table.key, parts, strict=True):
-        field = table.fields[name]
+        column = table.fields[name]
         try:
-            key.append(read_value(part.strip(), field.type, field.format, star.zone))
+            key.append(read_value(part.strip(), column.type, column.format, star.zone))
         except ValueError as error:
             raise ConfigError(f"{name} {part!r} {error}") from None
     return tuple(key)

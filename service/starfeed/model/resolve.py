@@ -16,16 +16,15 @@ from starfeed.model.columns import (
     check_name,
     suggestion,
     typed,
-    with_spelling,
+    with_format,
 )
 from starfeed.model.file import ColumnSpec, DimensionSpec, FactSpec, ModelFile, QueueSpec, TableSpec
 from starfeed.model.paths import Path, named, parse_path
 from starfeed.model.star import (
     BATCH_COLUMNS,
-    DELETED,
-    SEQUENCE,
     SPAN_COLUMNS,
-    TIME,
+    Condition,
+    Control,
     Dimension,
     Fact,
     Field,
@@ -33,7 +32,11 @@ from starfeed.model.star import (
 )
 from starfeed.model.values import TypeName, as_text
 
-_CONTROLS: dict[str, TypeName] = {TIME: "timestamptz", SEQUENCE: "bigint", DELETED: "boolean"}
+_CONTROLS: dict[Control, TypeName] = {
+    Control.TIME: "timestamptz",
+    Control.SEQUENCE: "bigint",
+    Control.DELETED: "boolean",
+}
 
 
 def resolve(file: ModelFile) -> Star:
@@ -119,20 +122,23 @@ def _table(
         fields[column] = replace(fields[column], required=True)
     controls = {}
     for control, kind in _CONTROLS.items():
-        if source := getattr(spec, control[1:]):
-            with at(f"{place}.{control[1:]}"):
+        setting = control.name.lower()
+        if source := getattr(spec, setting):
+            with at(f"{place}.{setting}"):
                 twin = fields.get(source.from_)
-                field = Field(control, kind, twin.path if twin else parse_path(source.from_))
+                field = Field(setting, kind, twin.path if twin else parse_path(source.from_))
                 if twin and twin.type != "text":
                     field = replace(field, format=twin.format)
                 if twin and twin.type == kind:
                     field = replace(field, map=twin.map)
-                controls[control] = with_spelling(field, source, zone)
+                controls[control] = with_format(field, source, zone)
     with at(f"{place}.record"):
         record = _element_path(spec.record) if spec.record else named(name)
     with at(f"{place}.where"):
         where = tuple(
-            (parse_path(path), frozenset(as_text(value).strip().casefold() for value in values))
+            Condition(
+                parse_path(path), frozenset(as_text(value).strip().casefold() for value in values)
+            )
             for path, values in spec.where.items()
         )
     return {
@@ -171,6 +177,7 @@ def _dimension(
         table=f"dim_{name}",
         absent_is_null=spec.absent == "null",
         first_valid_from=start or None,
+        line_fields={},
         **_table(place, name, spec, columns, fields, zone),
     )
 
@@ -197,6 +204,7 @@ def _fact(name: str, spec: FactSpec, dimensions: dict[str, Dimension], zone: tzi
         line_fields = columns.add(f"{place}.lines.columns", spec.lines.columns)
     return Fact(
         table=f"fact_{name}",
+        absent_is_null=True,
         as_of=spec.as_of,
         lines=lines,
         line_fields=line_fields,

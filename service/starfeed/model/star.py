@@ -1,8 +1,10 @@
 """The star that a model file describes: its tables, their columns, and their queues."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
+from enum import IntEnum, auto
 from functools import cached_property
 from typing import Any
 
@@ -16,8 +18,27 @@ UNKNOWN_KEY = 0
 BATCH_COLUMNS = ("inserted_batch_id", "updated_batch_id")
 SPAN_COLUMNS = ("valid_from", "valid_to", "is_current", "is_inferred")
 
-# What a record says about itself. No column can have these names.
-TIME, SEQUENCE, DELETED = "\0time", "\0sequence", "\0deleted"
+
+class Control(IntEnum):
+    """What a record says about itself, beside its columns. Only a load reads the last two."""
+
+    TIME = auto()
+    SEQUENCE = auto()
+    DELETED = auto()
+    UNTIL = auto()
+    KEPT_KEY = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    """One entry of `where`."""
+
+    path: Path
+    accepted: frozenset[str]  # in folded case
+
+
+# Where a text that is read from a record goes: a column, by its name, or one of the above.
+Slot = str | Control | Condition
 
 
 @dataclass(frozen=True)
@@ -56,35 +77,73 @@ class Reference:
     optional: bool  # a missing one points at the unknown member
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Table(ABC):
     name: str
     table: str
     queue: str | None
     record: Path
-    where: tuple[tuple[Path, frozenset[str]], ...]
+    where: tuple[Condition, ...]
     key: tuple[str, ...]
     fields: dict[str, Field]
-    controls: dict[str, Field]  # by TIME, SEQUENCE and DELETED
+    controls: dict[Control, Field]
     generated: tuple[Generated, ...]
     references: tuple[Reference, ...]
     date_keys: dict[str, str]  # key column to the field whose day it is
     max_future: timedelta
+    absent_is_null: bool
+    # Only a fact has these.
+    as_of: str | None = None
+    lines: Path | None = None
+    line_fields: dict[str, Field]
+
+    @property
+    @abstractmethod
+    def value_types(self) -> dict[str, TypeName]:
+        """The columns that hold the business key and the records' values."""
+
+    @property
+    @abstractmethod
+    def row_key(self) -> tuple[str, ...]:
+        """The columns by which a person would name one row."""
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        return ()
+
+    @cached_property
+    def attributes(self) -> tuple[Field, ...]:
+        """The fields of the record itself, less its key."""
+        return tuple(field for field in self.fields.values() if field.name not in self.key)
+
+    @cached_property
+    def all_fields(self) -> dict[str, Field]:
+        return self.fields | self.line_fields
+
+    @cached_property
+    def slots(self) -> dict[Slot, Field]:
+        """All that is read from a record and its lines, but for `where`."""
+        slots: list[tuple[Slot, Field]] = [*self.all_fields.items(), *self.controls.items()]
+        return dict(slots)
+
+    @cached_property
+    def paths(self) -> dict[Slot, Path]:
+        paths = {slot: field.path for slot, field in self.slots.items()}
+        return paths | {condition: condition.path for condition in self.where}
 
     @cached_property
     def key_types(self) -> dict[str, TypeName]:
         return {name: self.fields[name].type for name in self.key}
 
     @cached_property
-    def link_types(self) -> dict[str, TypeName]:
+    def lookup_types(self) -> dict[str, TypeName]:
         """The columns that point at other tables."""
         references: dict[str, TypeName] = {each.column: "bigint" for each in self.references}
         return references | dict.fromkeys(self.date_keys, "integer")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Dimension(Table):
-    absent_is_null: bool
     first_valid_from: datetime | None
 
     @property
@@ -92,12 +151,12 @@ class Dimension(Table):
         return f"{self.name}_key"
 
     @property
-    def view(self) -> str:
-        return f"{self.table}_current"
+    def views(self) -> tuple[str, ...]:
+        return (f"{self.table}_current",)
 
-    @cached_property
-    def attributes(self) -> tuple[Field, ...]:
-        return tuple(field for field in self.fields.values() if field.name not in self.key)
+    @property
+    def row_key(self) -> tuple[str, ...]:
+        return (self.surrogate, *self.key)
 
     @cached_property
     def shown(self) -> dict[str, Field]:
@@ -116,16 +175,14 @@ class Dimension(Table):
         return self.key_types | {name: field.type for name, field in self.shown.items()}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Fact(Table):
     as_of: str
-    lines: Path | None
-    line_fields: dict[str, Field]
 
     @cached_property
     def value_types(self) -> dict[str, TypeName]:
         number: dict[str, TypeName] = {"line_number": "integer"} if self.lines else {}
-        rest = {name: field.type for name, field in (self.fields | self.line_fields).items()}
+        rest = {name: field.type for name, field in self.all_fields.items()}
         return self.key_types | number | rest
 
     @property
@@ -145,12 +202,12 @@ class Star:
     queues: dict[str, QueueSpec]
 
     @cached_property
-    def tables(self) -> dict[str, Dimension | Fact]:
+    def tables(self) -> dict[str, Table]:
         """By table name, in the order in which they are written."""
-        tables: list[Dimension | Fact] = [*self.dimensions.values(), *self.facts.values()]
+        tables: list[Table] = [*self.dimensions.values(), *self.facts.values()]
         return {each.table: each for each in tables}
 
-    def fed_by(self, queue: str) -> list[Dimension | Fact]:
+    def fed_by(self, queue: str) -> list[Table]:
         if queue not in self.queues:
             known = ", ".join(self.queues) or "none"
             raise ConfigError(f"the model has no queue {queue!r}; its queues are: {known}")
@@ -163,10 +220,10 @@ class Star:
         known = ", ".join(self.dimensions)
         raise ConfigError(f"the model has no dimension {name!r}; its dimensions are: {known}")
 
-    def pointing_at(self, dimension: Dimension) -> list[tuple[Dimension | Fact, Reference]]:
+    def pointing_at(self, target: Table) -> list[tuple[Table, Reference]]:
         return [
             (table, reference)
             for table in self.tables.values()
             for reference in table.references
-            if reference.dimension == dimension.name
+            if self.dimensions[reference.dimension].table == target.table
         ]

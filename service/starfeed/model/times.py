@@ -44,6 +44,8 @@ _ISO = re.compile(
     r"(?:[T ]\d\d(?::?\d\d(?::?\d\d(?:[.,]\d+)?)?)?(?:Z|[+-]\d\d(?::?[0-5]\d(?::\d\d)?)?)?)?",
     re.ASCII,
 )
+_DURATION = re.compile(r"(\d{1,20}) *([smhdwy]|(?:second|minute|hour|day|week|year)s?)")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 366 * 86400}
 
 
 class AmbiguousError(ValueError):
@@ -149,5 +151,14 @@ def storable(moment: datetime, zone: tzinfo) -> datetime:
     )
 
 
-def microseconds(moment: datetime) -> int:
-    return (moment - EPOCH) // TICK
+def instant(as_of: date, zone: tzinfo) -> datetime:
+    return as_of if isinstance(as_of, datetime) else start_of(as_of, zone)
+
+
+def read_duration(text: str) -> timedelta | None:
+    """A count and a unit, such as `90m` or `2 days`. None for any other text."""
+    match = _DURATION.fullmatch(text)
+    try:
+        return timedelta(seconds=int(match[1]) * _SECONDS[match[2][0]]) if match else None
+    except OverflowError:
+        return None

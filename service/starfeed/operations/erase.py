@@ -2,21 +2,23 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from starfeed.control.batch import transaction
+from starfeed.control.batch import Batch, transaction
 from starfeed.control.erased import mark_erased, resample
-from starfeed.control.log import forget_changes, read_logs, write_changes
+from starfeed.control.log import read_logs, remove_entries, write_entries
 from starfeed.control.rejects import Selection, read_rejects, update_rejects
-from starfeed.formats.readers import Rereader
+from starfeed.formats.readers import Readers
+from starfeed.history.entry import Entry
 from starfeed.history.fold import Version
-from starfeed.model.records import Key, Record, member_text
+from starfeed.model.records import Key, key_text
 from starfeed.model.star import Dimension, Star
 from starfeed.model.values import canonical
-from starfeed.pipeline.dimensions import refold
-from starfeed.pipeline.redaction import scrub
+from starfeed.pipeline.apply import rebuild
+from starfeed.pipeline.redaction import redact
 from starfeed.postgres.connection import Connection
-from starfeed.postgres.locks import lock_schema
+from starfeed.postgres.contention import Attempt, without_blocking
+from starfeed.postgres.locks import lock_id
 from starfeed.settings import Settings
 from starfeed.star.versions import read_versions
 
@@ -31,43 +33,61 @@ class Erased:
 
 
 async def erase(
-    connection: Connection, star: Star, settings: Settings, dimension: Dimension, key: Key
+    connection: Connection,
+    star: Star,
+    settings: Settings,
+    dimension: Dimension,
+    key: Key,
+    on_wait: Callable[[str], None],
 ) -> Erased:
-    member = member_text(key)
-    # Alone in the warehouse, so that no batch stores a reject between the search and the commit.
-    async with transaction(connection, star, "erase", lock_schema(star, exclusive=True)) as batch:
-        log = (await read_logs(connection, star, dimension, [member]))[member]
-        (versions,) = await read_versions(connection, star, dimension, [key])
-        suspect = _suspect(key, log)
-        _pin(log, versions)
-        for change in log:
-            change.values = {}
-        await forget_changes(batch, dimension, [member])
-        await write_changes(batch, dimension, log)
-        await refold(batch, dimension, {member: key})
-        await mark_erased(batch, dimension, member)
-        erased, rereader = Erased(len(versions), len(log), 0), Rereader(star, settings)
-        async for rejects in read_rejects(connection, star, Selection()):
-            changed = await scrub(batch, rereader, rejects, suspect)
-            await update_rejects(batch, changed)
-            erased.rejects += len(changed)
-    await resample(batch, dimension)
+    """`on_wait` is told who is in the way, for as long as the lock can't be had."""
+
+    async def work(attempt: Attempt) -> Erased:
+        # Alone in the warehouse, so that no batch stores a reject between the search and the end.
+        await attempt.lock_key(lock_id(star, "schema"))
+        async with transaction(connection, star, "erase", locks="") as batch:
+            return await _erase(batch, Readers(star, settings), dimension, key)
+
+    erased = await without_blocking(connection, work, on_wait)
+    await resample(connection, star, dimension)
     return erased
 
 
-def _pin(log: Sequence[Record], versions: Sequence[Version]) -> None:
-    """Without their values the versions would merge, and keys that others hold would vanish."""
-    results = {change.at: change for change in log}  # the last of each tie
-    openers = (change for change in results.values() if not change.deleted)
+async def _erase(batch: Batch, readers: Readers, dimension: Dimension, key: Key) -> Erased:
+    connection, star, business_key = batch.connection, batch.star, key_text(key)
+    log = (await read_logs(connection, star, dimension, {business_key: None}))[business_key]
+    (versions,) = await read_versions(connection, star, dimension, [(key, None)])
+    suspect = _suspect(key, log)
+    _blank(log, versions)
+    await remove_entries(batch, dimension, {business_key: None})
+    await write_entries(batch, dimension, log)
+    await rebuild(batch, dimension, [log])
+    await mark_erased(batch, dimension, business_key)
+    erased = Erased(len(versions), len(log), 0)
+    async for rejects in read_rejects(connection, star, Selection()):
+        pairs = zip(rejects, await redact(batch, readers, rejects, suspect), strict=True)
+        changed = [new for old, new in pairs if (new.reason, new.body) != (old.reason, old.body)]
+        await update_rejects(batch, changed)
+        erased.rejects += len(changed)
+    return erased
+
+
+def _blank(log: Sequence[Entry], versions: Sequence[Version]) -> None:
+    """Each version is pinned to its key, or without their values they would merge."""
+    for entry in log:
+        entry.record = replace(entry.record, values={})
+    results = {entry.effective_at: entry for entry in log}  # the last of each tie
+    openers = (entry for entry in results.values() if not entry.record.deleted)
     for version in versions:
         if not version.inferred:
-            next(each for each in openers if each.at >= version.valid_from).pinned_key = version.key
+            opener = next(each for each in openers if each.effective_at >= version.valid_from)
+            opener.record = replace(opener.record, pinned_key=version.key)
 
 
-def _suspect(key: Key, log: Sequence[Record]) -> Callable[[bytes], bool]:
+def _suspect(key: Key, log: Sequence[Entry]) -> Callable[[bytes], bool]:
     """For bodies too broken to show their key: whether one holds the key and one of the values."""
     parts = [canonical(part) for part in key]
-    texts = {canonical(v) for change in log for v in change.values.values() if v is not None}
+    texts = {canonical(v) for entry in log for v in entry.record.values.values() if v is not None}
     values = [text for text in texts if len(text) >= _TELLING_LENGTH]
 
     def holds(body: bytes) -> bool:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from starfeed.control.log import read_logs
-from starfeed.model.records import Key, member_text
-from starfeed.model.star import Dimension, Fact, Star
+from starfeed.model.records import Key, key_text
+from starfeed.model.star import Dimension, Star
 from starfeed.postgres.connection import Connection
 from starfeed.postgres.sql import etl_table, listed, quote, star_table
 
@@ -12,22 +12,26 @@ from starfeed.postgres.sql import etl_table, listed, quote, star_table
 async def read_history(
     connection: Connection, star: Star, dimension: Dimension, key: Key
 ) -> dict[str, Any]:
-    member = member_text(key)
+    business_key = key_text(key)
     matches = " AND ".join(f"{quote(name)} = ${n}" for n, name in enumerate(dimension.key, 1))
     names = [dimension.surrogate, "valid_from", "valid_to", "is_current", "is_inferred"]
-    names += [*dimension.shown, *dimension.link_types, *(each.name for each in dimension.generated)]
+    names += [
+        *dimension.shown,
+        *dimension.lookup_types,
+        *(each.name for each in dimension.generated),
+    ]
     async with connection.transaction(isolation="repeatable_read", readonly=True):
         versions = await connection.fetch(
             f"""SELECT {listed(names)} FROM {star_table(star, dimension.table)}
                 WHERE {matches} ORDER BY valid_from""",
             *key,
         )
-        log = (await read_logs(connection, star, dimension, [member]))[member]
+        log = (await read_logs(connection, star, dimension, {business_key: None}))[business_key]
         erased_at = await connection.fetchval(
             f"""SELECT erased_at FROM {etl_table(star, "erased")}
-                WHERE dimension = $1 AND member = $2""",
-            dimension.name,
-            member,
+                WHERE table_name = $1 AND business_key = $2""",
+            dimension.table,
+            business_key,
         )
         facts = await _facts(connection, star, dimension, [row[0] for row in versions])
     return {
@@ -37,13 +41,15 @@ async def read_history(
         "versions": [dict(row) for row in versions],
         "changes": [
             {
-                "at": change.at,
-                "own_time": change.time,
-                "batch_id": change.batch_id,
-                "deleted": change.deleted,
-                "values": change.values,
+                "at": entry.effective_at,
+                "own_time": entry.record.time,
+                "batch_id": entry.arrival.batch_id,
+                "message_number": entry.arrival.message_number,
+                "load_id": entry.arrival.load_id,
+                "deleted": entry.record.deleted,
+                "values": entry.record.values,
             }
-            for change in log
+            for entry in log
         ],
         "facts": facts,
     }
@@ -54,7 +60,7 @@ async def _facts(
 ) -> list[dict[str, Any]]:
     summaries = []
     for table, reference in star.pointing_at(dimension):
-        if isinstance(table, Fact):
+        if table.as_of:
             column, as_of = quote(reference.column), quote(table.as_of)
             rows = await connection.fetch(
                 f"""SELECT {column} AS version, count(*) AS rows,

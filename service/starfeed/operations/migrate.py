@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 from starfeed.control.batch import transaction
-from starfeed.control.log import logged_members
+from starfeed.control.log import whole_logs
 from starfeed.control.stored import read_stored
 from starfeed.errors import ConfigError
 from starfeed.model.star import Star
-from starfeed.pipeline.dimensions import refold
+from starfeed.pipeline.apply import rebuild
 from starfeed.postgres.connection import Connection, require_zone
 from starfeed.postgres.contention import Attempt, without_blocking
 from starfeed.postgres.locks import lock_id
@@ -17,7 +17,7 @@ from starfeed.schema.footprint import footprint
 from starfeed.schema.migration import execute, plan_migration
 from starfeed.settings import KeyRange
 from starfeed.star.lookup import add_unknown_member
-from starfeed.star.repoint import drop_unknown_member, relink, reset_placeholders
+from starfeed.star.repoint import drop_unknown_member, repoint_all, reset_placeholders
 
 
 async def migrate(
@@ -77,20 +77,20 @@ async def _apply(connection: Connection, star: Star, evolution: Evolution) -> No
 
 async def _move_rows(connection: Connection, star: Star, evolution: Evolution) -> None:
     optional = {r.dimension for t in star.tables.values() for r in t.references if r.optional}
-    if not (optional or evolution.rebuilt or evolution.relinked or evolution.losses):
+    if not (optional or evolution.rebuilt or evolution.repointed or evolution.losses):
         return
     async with transaction(connection, star, "migrate", locks="") as batch:
         for dimension in star.dimensions.values():
             if dimension.name in optional:
                 await add_unknown_member(batch, dimension)
         for dimension in evolution.rebuilt:
-            async for members in logged_members(connection, star, dimension):
-                await refold(batch, dimension, members)
+            async for logs in whole_logs(connection, star, dimension):
+                await rebuild(batch, dimension, logs.values())
             await reset_placeholders(batch, dimension)
-        # A rebuild writes rows' links, but not those of its inferred members.
+        # A rebuild writes rows' keys, but not those of its inferred members.
         for table in star.tables.values():
-            if table in evolution.relinked or table in evolution.rebuilt:
-                await relink(batch, table)
+            if table in evolution.repointed or table in evolution.rebuilt:
+                await repoint_all(batch, table)
         for dimension in star.dimensions.values():
             if dimension.name not in optional:
                 await drop_unknown_member(batch, dimension)

@@ -1,115 +1,189 @@
-"""One batch in one transaction. A message that can't be applied is set aside, and no other."""
+"""The one way in: a batch of envelopes is numbered, decoded, applied and counted, and commits."""
 
-from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Collection, Sequence
-from typing import Protocol, TypeVar
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
 
-from starfeed.control.batch import Batch, transaction
+from starfeed.control.batch import Batch, transaction, was_committed
+from starfeed.control.checkpoints import Checkpoint, write_checkpoint
+from starfeed.control.message_ids import are_retries
+from starfeed.control.rejects import Reject, lock_rejects
+from starfeed.control.unread import count_unread
 from starfeed.errors import RejectionError
-from starfeed.model.records import Record
-from starfeed.model.star import Dimension, Fact, Star
-from starfeed.pipeline.dimensions import apply_changes
-from starfeed.pipeline.facts import apply_revisions
+from starfeed.formats.readers import Readers
+from starfeed.model.envelope import Arrival, ArrivalKind, Envelope
+from starfeed.model.records import Decoded, Reading
+from starfeed.model.weight import LIGHT, HeavyError
+from starfeed.pipeline.apply import apply_readings
+from starfeed.pipeline.heavy import decode_aside, heavy_work
+from starfeed.pipeline.refusals import Readings, apply_all_but_refused
+from starfeed.pipeline.rejects import store_rejects
 from starfeed.postgres.connection import ConflictError, Connection, translated
-from starfeed.postgres.locks import lock_books, lock_schema, lock_tables
+from starfeed.postgres.locks import lock_logs, lock_tables
 from starfeed.telemetry import metrics
 
-
-class Unit(Protocol):
-    """What is applied whole or rejected whole: a message, a loaded row, or a replayed reject."""
-
-    @property
-    def records(self) -> Sequence[Record]: ...
+# Message 1200017 is the 17th of batch 12. So numbers rise as the batches do, with no counter.
+_MESSAGES_A_BATCH = 100_000
+_KINDS = {"queue": ArrivalKind.QUEUE, "event_time": ArrivalKind.SHARED_QUEUE}
 
 
-U = TypeVar("U", bound=Unit)
-Apply = Callable[[Sequence[U]], Awaitable[list[tuple[U, RejectionError]]]]
+@dataclass
+class Outcome:
+    batch: Batch
+    rejects: list[Reject] = field(default_factory=list)  # in the order of their envelopes
+    unread: Counter[str] = field(default_factory=Counter)  # by path
+    first_unread: list[str] = field(default_factory=list)  # paths that a queue had never carried
 
 
-def mark(records: Sequence[Record], stamp: int, batch_id: int, by_content: bool) -> None:
-    for position, record in enumerate(records):
-        record.arrival = record.rank() if by_content else stamp
-        record.batch_id = batch_id
-        record.position = position
+@dataclass
+class Intake:
+    """What a worker, a load or a replay supplies for one batch."""
+
+    source: str  # for the audit
+    envelopes: Sequence[Envelope]
+    now: datetime  # from which `max_future` counts
+    repeats: int = 0  # messages before these that an earlier batch committed
+    checkpoint: Checkpoint | None = None  # of a queue that has one worker at a time
+    load_id: int | None = None
+    trial_keys: Iterator[int] | None = None  # see `Batch`
+    is_correction: bool = False  # a replay of other bodies than the stored ones
+    outcome: Outcome | None = None  # of the last attempt that got as far as its commit
 
 
-async def run_batch(
-    connection: Connection,
-    star: Star,
-    source: str,
-    tables: Collection[Dimension | Fact],
-    work: Callable[[Batch, Apply[U]], Awaitable[None]],
-) -> Batch:
-    """Commits `work`, which may be called more than once.
+class _CommittedError(Exception):
+    """An attempt whose answer was lost did commit."""
 
-    `work` gets a function that applies units and returns those that were refused.
-    """
-    locks = lock_schema(star, exclusive=False) + lock_books(star, tables, source)
+
+async def ingest(connection: Connection, readers: Readers, intake: Intake) -> Outcome:
+    """Safe to call again after an outage, even one that swallowed the answer to the commit."""
+    try:
+        return await _commit(connection, readers, intake, is_heavy=False)
+    except HeavyError:
+        pass  # Out of the handler, so that the traceback keeps nothing of the attempt alive.
+    async with heavy_work(connection):
+        return await _commit(connection, readers, intake, is_heavy=True)
+
+
+async def _commit(
+    connection: Connection, readers: Readers, intake: Intake, is_heavy: bool
+) -> Outcome:
+    star, origins = readers.star, {envelope.origin for envelope in intake.envelopes}
+    tables = {table for origin in origins for table in origin.tables(star)}
+    locks = lock_logs(star, tables, intake.source)
     # Savepoints cost round trips, so they are used only once something has been refused.
-    careful = False
-
-    async def apply(units: Sequence[U]) -> list[tuple[U, RejectionError]]:
-        if careful:
-            return await _isolate(batch, units)
-        await _apply(batch, units)
-        return []
-
+    is_careful = False
     while True:
         try:
             with translated():
-                async with transaction(connection, star, source, locks) as batch:
-                    batch.table_locks = lock_tables(star, tables)
-                    await work(batch, apply)
+                async with transaction(connection, star, intake.source, locks) as batch:
+                    last = intake.outcome
+                    if last and await was_committed(connection, star, last.batch.commit):
+                        raise _CommittedError
+                    batch.table_locks, batch.is_careful = lock_tables(star, tables), is_careful
+                    batch.load_id, batch.trial_keys = intake.load_id, intake.trial_keys
+                    intake.outcome = await _Attempt(batch, readers, intake, is_heavy).run()
         except ConflictError:
             metrics.DEADLOCKS.inc()
-        except RejectionError:
-            if careful:
-                raise
-            careful = True
-        else:
-            return batch
-
-
-async def _apply(batch: Batch, units: Sequence[Unit]) -> None:
-    by_table: defaultdict[str, list[Record]] = defaultdict(list)
-    for unit in units:
-        for record in unit.records:
-            by_table[record.table].append(record)
-    for name, table in batch.star.tables.items():
-        if name not in by_table:
             continue
-        if isinstance(table, Dimension):
-            await apply_changes(batch, table, by_table[name])
+        except RejectionError:
+            if is_careful:
+                raise
+            is_careful = True
+            continue
+        except _CommittedError:
+            pass
+        assert intake.outcome is not None
+        return intake.outcome
+
+
+class _Attempt:
+    def __init__(self, batch: Batch, readers: Readers, intake: Intake, is_heavy: bool) -> None:
+        self._batch, self._readers, self._intake, self._is_heavy = batch, readers, intake, is_heavy
+        self._outcome = Outcome(batch)
+        self._kinds = {name: _KINDS[spec.ordering] for name, spec in batch.star.queues.items()}
+        self._rejections: dict[int, RejectionError] = {}
+
+    async def run(self) -> Outcome:
+        batch, intake, outcome = self._batch, self._intake, self._outcome
+        numbers = await self._admitted()
+        readings: Readings = {}
+        weight = 0
+        for number in numbers:
+            envelope = intake.envelopes[number]
+            decoded = envelope.decoded or await self._decode(envelope)
+            if type(decoded) is Reading:
+                readings[number] = decoded, self._arrival(number)
+                weight += decoded.weight
+            else:
+                assert isinstance(decoded, RejectionError)
+                self._rejections[number] = decoded
+            if weight >= LIGHT:
+                await self._apply(readings)
+                readings, weight = {}, 0
+        await self._apply(readings)
+
+        admitted = [intake.envelopes[number] for number in numbers]
+        rejected = [
+            (intake.envelopes[number], self._arrival(number), rejection)
+            for number, rejection in sorted(self._rejections.items())
+        ]
+        outcome.rejects, known = await store_rejects(
+            batch, self._readers, admitted, rejected, intake.is_correction
+        )
+        batch.messages = len(intake.envelopes) + intake.repeats
+        batch.repeats = batch.messages - len(numbers) + known
+        batch.rejects = len(rejected) - known
+        if intake.checkpoint:
+            await write_checkpoint(batch, intake.source, intake.checkpoint)
+        return outcome
+
+    async def _admitted(self) -> list[int]:
+        """Less publishers' retries, and less rejects that were replayed or dropped meanwhile."""
+        batch, envelopes = self._batch, self._intake.envelopes
+        left_out: set[int] = set()
+        if ids := {n: each.message_id for n, each in enumerate(envelopes) if each.message_id}:
+            answers = await are_retries(batch, list(ids.values()))
+            left_out.update(n for n, is_retry in zip(ids, answers, strict=True) if is_retry)
+        if stored := {each.reject_id: n for n, each in enumerate(envelopes) if each.reject_id}:
+            present = await lock_rejects(batch, list(stored))
+            left_out.update(n for reject_id, n in stored.items() if reject_id not in present)
+        return [number for number in range(len(envelopes)) if number not in left_out]
+
+    async def _decode(self, envelope: Envelope) -> Decoded:
+        now = self._intake.now
+        if (decoded := self._readers.decode_if_light(envelope, now)) is not None:
+            return decoded
+        if not self._is_heavy:
+            raise HeavyError
+        return await decode_aside(self._batch.connection, self._readers, envelope, now)
+
+    def _arrival(self, number: int) -> Arrival:
+        batch, envelope = self._batch, self._intake.envelopes[number]
+        if envelope.arrival:
+            return envelope.arrival
+        if (queue := envelope.origin.queue) is None:
+            load = batch.load_id, envelope.load_row
+            return Arrival(ArrivalKind.LOAD, batch.batch_id, None, None, *load)
+        message_number = batch.batch_id * _MESSAGES_A_BATCH + number + 1
+        return Arrival(self._kinds[queue], batch.batch_id, message_number, envelope.message_time)
+
+    async def _apply(self, readings: Readings) -> None:
+        batch, refused = self._batch, {}
+        max_weight = self._readers.max_weight if self._is_heavy else LIGHT
+        if batch.is_careful:
+            await batch.lock_tables()
+            refused = await apply_all_but_refused(batch, readings, max_weight)
         else:
-            await apply_revisions(batch, table, by_table[name])
-
-
-def _explained(star: Star, unit: Unit, refusal: RejectionError) -> RejectionError:
-    """PostgreSQL names its constraint at best, and never the record."""
-    if refusal.kind != "refused":
-        return refusal
-    first, others = unit.records[0], len(unit.records) - 1
-    record = f"{star.tables[first.table].name} {first.member[:80]}"
-    record += f" or one of the {others:,} after it" if others else ""
-    return RejectionError(
-        refusal.kind,
-        f"{record}: {refusal.reason} Correct the message, or the table's constraint, "
-        "trigger or sql column.",
-    )
-
-
-async def _isolate(batch: Batch, units: Sequence[U]) -> list[tuple[U, RejectionError]]:
-    """Applies the units in their order, halving around each one that is refused."""
-    counts = {table: counted.copy() for table, counted in batch.counts.items()}
-    try:
-        with translated():
-            async with batch.connection.transaction():
-                await _apply(batch, units)
-                await batch.check_deferred()
-    except RejectionError as refusal:
-        batch.counts = defaultdict(Counter, counts)
-        if len(units) == 1:
-            return [(units[0], _explained(batch.star, units[0], refusal))]
-        half = len(units) // 2
-        return await _isolate(batch, units[:half]) + await _isolate(batch, units[half:])
-    return []
+            await apply_readings(batch, readings.values(), max_weight)
+        self._rejections |= refused
+        unread: dict[str | None, Counter[str]] = {}
+        for number, (reading, _) in readings.items():
+            if (reading.skipped or reading.unread) and number not in refused:
+                batch.skipped += reading.skipped
+                queue = self._intake.envelopes[number].origin.queue
+                unread.setdefault(queue, Counter()).update(reading.unread)
+        for queue, paths in unread.items():
+            self._outcome.unread += paths
+            if queue is not None:
+                self._outcome.first_unread += await count_unread(batch, queue, paths)

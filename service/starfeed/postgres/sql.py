@@ -1,10 +1,9 @@
 """Pieces of SQL text. Names are always quoted, and values always travel as parameters."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from operator import itemgetter
 from typing import Any
 
-from starfeed.model.star import Star
+from starfeed.model.star import Star, Table
 
 
 def quote(name: str) -> str:
@@ -36,26 +35,38 @@ def assigned(names: Iterable[str], alias: str) -> str:
     return ", ".join(f"{quote(name)} = {alias}.{quote(name)}" for name in names)
 
 
-def unnest(types: Mapping[str, str], first: int = 1, numbered: bool = False) -> str:
-    """Array parameters as the table `given`, a column for each of `types`.
+def unnest(types: Mapping[str, str], first: int = 1) -> str:
+    """Array parameters as the table `given`, a column for each of `types`."""
+    return f"unnest({_arrays(types.values(), first)}) AS given({listed(types)})"
 
-    Columns that aren't the model's are named after PostgreSQL's system columns, which the model
-    refuses, so that they can't collide. `numbered` adds the row's number from 1, as `ctid`.
+
+def unnest_keys(table: Table, **more: str) -> str:
+    """The table `given`: business keys, the `more` columns by type, and each row's `number`.
+
+    The key's parts are numbered, since the model's own names could be any of these.
     """
-    arrays = ", ".join(f"${n}::{kind}[]" for n, kind in enumerate(types.values(), first))
-    if numbered:
-        return f"unnest({arrays}) WITH ORDINALITY AS given({listed(types)}, ctid)"
-    return f"unnest({arrays}) AS given({listed(types)})"
+    types = dict(zip(given_key(table, ""), table.key_types.values(), strict=True)) | more
+    arrays = _arrays(types.values(), 1)
+    return f"unnest({arrays}) WITH ORDINALITY AS given({listed(types)}, number)"
+
+
+def given_key(table: Table, prefix: str = "given.") -> list[str]:
+    return [f"{prefix}key_{number}" for number, _ in enumerate(table.key, 1)]
+
+
+def has_key(table: Table, alias: str, parts: Sequence[str] = ()) -> str:
+    """Whether the row `alias` has this business key; by default, the one from `unnest_keys`."""
+    pairs = zip(table.key, parts or given_key(table), strict=True)
+    return " AND ".join(f"{alias}.{quote(name)} = {part}" for name, part in pairs)
+
+
+def _arrays(kinds: Iterable[str], first: int) -> str:
+    return ", ".join(f"${number}::{kind}[]" for number, kind in enumerate(kinds, first))
 
 
 def affected(status: str) -> int:
     """The count of rows in a statement's status, such as `UPDATE 3`."""
     return int(status.rpartition(" ")[2])
-
-
-def picked(rows: Iterable[Mapping[str, Any]], names: Sequence[str]) -> list[tuple[Any, ...]]:
-    values = map(itemgetter(*names), rows)
-    return list(values if len(names) > 1 else zip(values))
 
 
 def columns(rows: Iterable[Sequence[Any]]) -> list[tuple[Any, ...]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 from sqlalchemy.schema import AddConstraint, CreateColumn, CreateIndex, CreateTable
 
-from starfeed.model.star import Dimension, Fact, Star
+from starfeed.model.star import Dimension, Star, Table
 from starfeed.postgres.sql import etl_table, literal, quote, star_table
 from starfeed.schema.tables import ddl, star_tables, view_ddl
 from starfeed.star.calendar import DATE_TABLE
@@ -25,7 +25,7 @@ class Evolution:
     # Those of the statements that wait until the rows have their new keys.
     foreign_keys: set[str] = field(default_factory=set)
     rebuilt: list[Dimension] = field(default_factory=list)  # folded again from the change log
-    relinked: list[Dimension | Fact] = field(default_factory=list)  # keys into others recomputed
+    repointed: list[Table] = field(default_factory=list)  # keys into others recomputed
 
 
 def evolve(old: Star | None, new: Star) -> Evolution:
@@ -46,14 +46,13 @@ def evolve(old: Star | None, new: Star) -> Evolution:
     for name, table in new.tables.items():
         if old and name in kept:
             _alter(evolution, old, new, table, tables[name])
-            if _links(old, before[name], kept) != _links(new, table, set(new.tables)):
-                evolution.relinked.append(table)
+            if _key_sources(old, before[name], kept) != _key_sources(new, table, set(new.tables)):
+                evolution.repointed.append(table)
             continue
-        names = [name, table.view] if isinstance(table, Dimension) else [name]
+        names = [name, *table.views]
         evolution.created += [] if name in before else names
         add(ddl(CreateTable(tables[name])))
-        if isinstance(table, Dimension):
-            add(view_ddl(new, table))
+        evolution.statements += view_ddl(new, table)
     evolution.statements += [make for key, (make, _) in new_extras.items() if key not in old_extras]
     evolution.foreign_keys = {
         ddl(AddConstraint(key)) for each in tables.values() for key in each.foreign_key_constraints
@@ -61,10 +60,10 @@ def evolve(old: Star | None, new: Star) -> Evolution:
     return evolution
 
 
-def _same_grain(old: Dimension | Fact, new: Dimension | Fact) -> bool:
-    if isinstance(old, Fact) and isinstance(new, Fact) and old.row_key != new.row_key:
-        return False
-    return old.key == new.key and all(_keeps(old.key_types[n], new.key_types[n]) for n in new.key)
+def _same_grain(old: Table, new: Table) -> bool:
+    return old.row_key == new.row_key and all(
+        _keeps(old.key_types[n], new.key_types[n]) for n in new.key
+    )
 
 
 def _keeps(old_type: str, new_type: str | None) -> bool:
@@ -82,7 +81,7 @@ def _extras(
         for index in sorted(table.indexes, key=lambda each: str(each.name)):
             make = ddl(CreateIndex(index))
             drop = f"DROP INDEX IF EXISTS {star_table(star, str(index.name))}"
-            as_of = None if isinstance(model, Dimension) else types[model.as_of]
+            as_of = model.as_of and types[model.as_of]
             extras[make, as_of, name in kept or id(star)] = make, drop
         for key in sorted(table.foreign_key_constraints, key=lambda each: str(each.name)):
             make = ddl(AddConstraint(key))
@@ -95,7 +94,7 @@ def _extras(
     return extras
 
 
-def _links(star: Star, table: Dimension | Fact, standing: set[str]) -> object:
+def _key_sources(star: Star, table: Table, standing: set[str]) -> object:
     """All that a table's keys into dimensions and days depend on."""
     types = table.value_types
     return (
@@ -108,26 +107,21 @@ def _links(star: Star, table: Dimension | Fact, standing: set[str]) -> object:
     )
 
 
-def _drop(evolution: Evolution, star: Star, table: Dimension | Fact) -> None:
+def _drop(evolution: Evolution, star: Star, table: Table) -> None:
     again = " and make it again, empty, under its new key" if table.table in star.tables else ""
     evolution.losses.append(f"drop {table.table}{again}")
-    books, column = ["fact_head"], "fact"
-    if isinstance(table, Dimension):
-        books, column = ["change", *([] if again else ["erased"])], "dimension"
-        evolution.statements.append(f"DROP VIEW IF EXISTS {star_table(star, table.view)}")
+    evolution.statements += [f"DROP VIEW IF EXISTS {star_table(star, v)}" for v in table.views]
     evolution.statements.append(f"DROP TABLE {star_table(star, table.table)}")
     evolution.statements += [
-        f"DELETE FROM {etl_table(star, name)} WHERE {column} = {literal(table.name)}"
-        for name in books
+        f"DELETE FROM {etl_table(star, name)} WHERE table_name = {literal(table.table)}"
+        for name in (["change"] if again else ["change", "erased"])
     ]
 
 
-def _alter(
-    evolution: Evolution, old_star: Star, star: Star, new: Dimension | Fact, table: sa.Table
-) -> None:
+def _alter(evolution: Evolution, old_star: Star, star: Star, new: Table, table: sa.Table) -> None:
     old = old_star.tables[new.table]
-    old_types, new_types = old.value_types | old.link_types, new.value_types | new.link_types
-    old_fields, new_fields = _stored_fields(old), _stored_fields(new)
+    old_types, new_types = old.value_types | old.lookup_types, new.value_types | new.lookup_types
+    old_fields, new_fields = old.all_fields, new.all_fields
     dropped = [
         name
         for name, kind in old_types.items()
@@ -150,31 +144,31 @@ def _alter(
 
     evolution.losses += [f"drop the values of {new.table}.{name}" for name in lost]
     add, alter = evolution.statements.append, f"ALTER TABLE {star_table(star, new.table)}"
-    if isinstance(new, Dimension) and (dropped or widened):
-        evolution.replaced_views.append(new.view)
-        add(f"DROP VIEW IF EXISTS {star_table(star, new.view)}")
+    for view in new.views if dropped or widened else ():
+        evolution.replaced_views.append(view)
+        add(f"DROP VIEW IF EXISTS {star_table(star, view)}")
     for name in dropped:
         add(f"{alter} DROP COLUMN {quote(name)}")
     for name in widened:
         add(f"{alter} ALTER COLUMN {quote(name)} TYPE {new_types[name]}")
     for name in added:
         add(f"{alter} ADD COLUMN {ddl(CreateColumn(table.c[name]))}")
-    if not (isinstance(old, Dimension) and isinstance(new, Dimension)):
-        return
     if dropped or widened or added:
-        add(view_ddl(star, new))
+        evolution.statements += view_ddl(star, new)
     if lost:
-        names = ", ".join(map(literal, lost))
-        add(
-            f"""UPDATE {etl_table(star, "change")} SET "values" = "values" - ARRAY[{names}] """
-            f"WHERE dimension = {literal(new.name)}"
-        )
-    if lost or _history(old, old) != _history(new, old):
-        evolution.rebuilt.append(new)
+        add(_forget(star, new, lost))
+    if isinstance(old, Dimension) and isinstance(new, Dimension):
+        is_reshaped = lost or _history(old, old) != _history(new, old)
+        evolution.rebuilt += [new] if is_reshaped else []
 
 
-def _stored_fields(table: Dimension | Fact) -> set[str]:
-    return {*table.fields, *(table.line_fields if isinstance(table, Fact) else ())}
+def _forget(star: Star, table: Table, names: list[str]) -> str:
+    """Takes these columns' values out of the log."""
+    gone = f"ARRAY[{', '.join(map(literal, names))}]"
+    return f"""UPDATE {etl_table(star, "change")} SET "values" = "values" - {gone}, lines = (
+    SELECT jsonb_agg(line - {gone} ORDER BY number)
+    FROM jsonb_array_elements(lines) WITH ORDINALITY AS old(line, number))
+WHERE table_name = {literal(table.table)}"""
 
 
 def _history(dimension: Dimension, old: Dimension) -> object:

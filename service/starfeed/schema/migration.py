@@ -26,7 +26,7 @@ async def plan_migration(
     old = stored_model(stored.definition) if stored else None
     if old and old.schema != star.schema:
         raise ConfigError(
-            f"this etl_schema keeps the books of the star in schema {old.schema!r}; "
+            f"this etl_schema has the control tables of the star in schema {old.schema!r}; "
             "set schema back to that, or give the new star an etl_schema of its own"
         )
     evolution = evolve(old, star)
@@ -37,7 +37,7 @@ async def plan_migration(
         if await connection.fetchval("SELECT to_regnamespace($1)", quote(schema)) is None:
             first.append(f"CREATE SCHEMA {quote(schema)}")
     if stored is None or stored.revision != REVISION:
-        first.append(_etl_upgrade(star, stored.revision if stored else None))
+        first.append(_etl_upgrade(star, old, stored.revision if stored else None))
     evolution.statements[:0] = first
     for view in evolution.replaced_views:
         evolution.statements += await _grants(connection, star_table(star, view))
@@ -74,11 +74,11 @@ async def execute(connection: Connection, statements: list[str]) -> None:
         ) from None
 
 
-def _etl_upgrade(star: Star, revision: str | None) -> str:
+def _etl_upgrade(star: Star, old: Star | None, revision: str | None) -> str:
     output = io.StringIO()
     config = Config(output_buffer=output)
     config.set_main_option("script_location", str(files("starfeed.migrations")).replace("%", "%%"))
-    config.attributes.update(schema=star.etl_schema, version_table=VERSION_TABLE)
+    config.attributes.update(schema=star.etl_schema, version_table=VERSION_TABLE, stored=old)
     try:
         command.upgrade(config, f"{revision}:head" if revision else "head", sql=True)
     except CommandError:

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 
-from starfeed.model.star import BATCH_COLUMNS, Dimension, Fact, Star
+from starfeed.model.star import BATCH_COLUMNS, Dimension, Fact, Star, Table
 from starfeed.postgres.sql import star_table
 from starfeed.star.calendar import DATE_COLUMNS, DATE_TABLE
 
@@ -28,24 +28,24 @@ def ddl(element: sa.ClauseElement) -> str:
     return str(element.compile(dialect=DIALECT)).strip()
 
 
-def view_ddl(star: Star, dimension: Dimension) -> str:
+def view_ddl(star: Star, table: Table) -> list[str]:
     # With *, new columns go last, which is the one change that OR REPLACE allows.
-    return (
-        f"CREATE OR REPLACE VIEW {star_table(star, dimension.view)} AS "
-        f"SELECT * FROM {star_table(star, dimension.table)} WHERE is_current"
-    )
+    return [
+        f"CREATE OR REPLACE VIEW {star_table(star, view)} AS "
+        f"SELECT * FROM {star_table(star, table.table)} WHERE is_current"
+        for view in table.views
+    ]
 
 
 def star_tables(star: Star) -> dict[str, sa.Table]:
     metadata = sa.MetaData(schema=sa.quoted_name(star.schema, True))
     tables = {DATE_TABLE: _calendar(metadata)}
+    tables |= {each.table: _dimension(metadata, each) for each in star.dimensions.values()}
+    tables |= {each.table: _fact(metadata, each) for each in star.facts.values()}
     for table in star.tables.values():
-        made = (
-            _dimension(metadata, table) if isinstance(table, Dimension) else _fact(metadata, table)
-        )
-        tables[table.table] = made
+        made = tables[table.table]
         # A reference is looked up whenever its dimension changes: by key, then by time.
-        after = [table.as_of] if isinstance(table, Fact) else []
+        after = [table.as_of] if table.as_of else []
         targets = dict.fromkeys(table.date_keys, tables[DATE_TABLE].c["date_key"])
         for reference in table.references:
             indexed = [reference.column, *after]
@@ -81,8 +81,8 @@ def _column(name: str, kind: str, *extras: Any, nullable: bool = True) -> sa.Col
     )
 
 
-def _body(table: Dimension | Fact, not_null: tuple[str, ...] = ()) -> list[sa.Column[Any]]:
-    types = table.value_types | table.link_types
+def _body(table: Table, not_null: tuple[str, ...] = ()) -> list[sa.Column[Any]]:
+    types = table.value_types | table.lookup_types
     stored = [_column(name, kind, nullable=name not in not_null) for name, kind in types.items()]
     return stored + [
         _column(each.name, each.type, sa.Computed(sa.literal_column(each.sql), persisted=True))

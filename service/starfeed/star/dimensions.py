@@ -1,16 +1,16 @@
 """Carries out a dimension's plan, in a fixed number of statements."""
 
 from collections.abc import Iterable, Sequence
-from operator import itemgetter
 from typing import Any
 
 from starfeed.control.batch import Batch
 from starfeed.history.fold import Version, rules_of
 from starfeed.history.plan import Plan
 from starfeed.model.records import Key
-from starfeed.model.star import BATCH_COLUMNS, Dimension, Fact
-from starfeed.postgres.sql import assigned, picked, quote, same, star_table, unnest
-from starfeed.star.lookup import link_versions, new_keys
+from starfeed.model.star import BATCH_COLUMNS, Dimension
+from starfeed.postgres.sql import assigned, quote, same, star_table, unnest
+from starfeed.star.lookup import member_columns, new_keys
+from starfeed.star.trial import Statement, try_inserts, try_rows
 from starfeed.star.versions import unreferenced
 
 _SPAN = {"valid_from": "timestamptz", "valid_to": "timestamptz"}
@@ -31,54 +31,49 @@ async def write_plan(batch: Batch, plan: Plan) -> None:
         )
     # Old rows close before new ones open: a member has one current row at every moment.
     await batch.write(
-        _update_sql(table, surrogate, _SPAN),
+        _update(table, surrogate, _SPAN)(unnest({surrogate: "bigint"} | _SPAN, 2), "$1"),
         [(version.key, version.valid_from, version.valid_to) for version in plan.respans],
     )
-    links: dict[str, str] = dict(dimension.link_types)
-    changing = _SPAN | {"is_inferred": "boolean"} | dimension.value_types | links
-    names = [*dimension.value_types, *links]
-    await batch.write(
-        _update_sql(table, surrogate, changing),
-        [
-            (version.key, version.valid_from, version.valid_to, version.inferred, *values)
-            for version, values in await _linked(batch, dimension, plan.updates, names)
-        ],
-    )
+    stored: dict[str, str] = {**dimension.value_types, **dimension.lookup_types}
+    changing = _SPAN | {"is_inferred": "boolean"} | stored
+    update, types = _update(table, surrogate, changing), {surrogate: "bigint"} | changing
+    rows = await _rows(batch, dimension, plan.updates, types)
+    await try_rows(batch, dimension, update, types, rows)
+    await batch.write(update(unnest(types, 2), "$1"), rows)
     await _overwrite(batch, plan)
-    ids = (batch.batch_id, batch.batch_id)
-    await batch.copy(
-        batch.star.schema,
-        dimension.table,
-        (surrogate, *_SPAN, "is_current", "is_inferred", *BATCH_COLUMNS, *names),
-        [
-            (v.key, v.valid_from, v.valid_to, v.valid_to is None, v.inferred, *ids, *values)
-            for v, values in await _linked(batch, dimension, plan.inserts, names)
-        ],
-    )
+    flags = {"is_current": "boolean", "is_inferred": "boolean"}
+    types = {surrogate: "bigint"} | _SPAN | flags | dict.fromkeys(BATCH_COLUMNS, "bigint") | stored
+    rows = await _rows(batch, dimension, plan.inserts, types)
+    await try_inserts(batch, dimension, types, rows)
+    await batch.copy(batch.star.schema, dimension.table, list(types), rows)
     await _repoint(batch, plan)
 
 
-def _update_sql(table: str, surrogate: str, types: dict[str, str]) -> str:
-    return f"""
-        UPDATE {table} AS version
-        SET {assigned(types, "given")}, is_current = given.valid_to IS NULL, updated_batch_id = $1
-        FROM {unnest({surrogate: "bigint"} | types, 2)}
-        WHERE {same([surrogate], "version", "given")}"""
+def _update(table: str, surrogate: str, types: dict[str, str]) -> Statement:
+    def statement(given: str, batch_id: str) -> str:
+        return f"""UPDATE {table} AS version
+                   SET {assigned(types, "given")}, is_current = given.valid_to IS NULL,
+                       updated_batch_id = {batch_id}
+                   FROM {given} WHERE {same([surrogate], "version", "given")}"""
+
+    return statement
 
 
-async def _linked(
-    batch: Batch,
-    dimension: Dimension,
-    versions: Sequence[tuple[Key, Version]],
-    names: Sequence[str],
-) -> Iterable[tuple[Version, Sequence[Any]]]:
-    """Each version with the values of these columns."""
-    rows = [version.values.copy() for _, version in versions]
-    for position, name in enumerate(dimension.key):
-        for row, (key, _) in zip(rows, versions, strict=True):
-            row[name] = key[position]
-    await link_versions(batch, dimension, rows)
-    return zip(map(itemgetter(1), versions), picked(rows, names), strict=True)
+async def _rows(
+    batch: Batch, dimension: Dimension, planned: Sequence[tuple[Key, Version]], names: Iterable[str]
+) -> list[tuple[Any, ...]]:
+    """Each version's values in these columns."""
+    keys, versions = [key for key, _ in planned], [version for _, version in planned]
+    columns = await member_columns(batch, dimension, keys, [each.values for each in versions])
+    columns |= {
+        dimension.surrogate: [each.key for each in versions],
+        "valid_from": [each.valid_from for each in versions],
+        "valid_to": [each.valid_to for each in versions],
+        "is_current": [each.valid_to is None for each in versions],
+        "is_inferred": [each.inferred for each in versions],
+    }
+    columns |= dict.fromkeys(BATCH_COLUMNS, [batch.batch_id] * len(versions))
+    return list(zip(*map(columns.__getitem__, names), strict=True))
 
 
 async def _overwrite(batch: Batch, plan: Plan) -> None:
@@ -86,20 +81,17 @@ async def _overwrite(batch: Batch, plan: Plan) -> None:
     if not plan.overwrites:
         return
     shared = rules_of(dimension).shared
-    links = [r.column for r in dimension.references if {*r.fields} <= {*shared, *dimension.key}]
-    links += [column for column, name in dimension.date_keys.items() if name in shared]
-    known = dimension.value_types | dimension.link_types
-    types: dict[str, str] = {name: known[name] for name in (*dimension.key, *shared, *links)}
+    keys = [r.column for r in dimension.references if {*r.fields} <= {*shared, *dimension.key}]
+    keys += [column for column, name in dimension.date_keys.items() if name in shared]
+    known = dimension.value_types | dimension.lookup_types
+    types: dict[str, str] = {name: known[name] for name in (*dimension.key, *shared, *keys)}
     batch.counts[dimension.table]["overwritten"] += await batch.write(
         f"""UPDATE {star_table(batch.star, dimension.table)} AS version
-            SET {assigned([*shared, *links], "given")}, updated_batch_id = $1
+            SET {assigned([*shared, *keys], "given")}, updated_batch_id = $1
             FROM {unnest({"valid_from": "timestamptz"} | types, 2)}
             WHERE {same(dimension.key, "version", "given")}
                 AND version.valid_from < given.valid_from""",
-        [
-            (version.valid_from, *values)
-            for version, values in await _linked(batch, dimension, plan.overwrites, list(types))
-        ],
+        await _rows(batch, dimension, plan.overwrites, ["valid_from", *types]),
     )
 
 
@@ -110,7 +102,7 @@ async def _repoint(batch: Batch, plan: Plan) -> None:
         types = {"old_key": "bigint", "new_key": "bigint"}
         condition = f"linked.{column} = given.old_key"
         rows: Sequence[Sequence[Any]] = spans
-        if isinstance(table, Fact):
+        if table.as_of:
             types |= {"starts": "timestamptz", "ends": "timestamptz"}
             as_of = f"linked.{quote(table.as_of)}"
             condition += f""" AND {as_of} >= coalesce(given.starts, '-infinity')

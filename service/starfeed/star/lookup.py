@@ -1,7 +1,7 @@
-"""Fills in the keys by which rows point at dimensions and days, making what they point at."""
+"""Key lookup: fills in the keys by which rows point at dimensions and days, and makes those."""
 
-from collections.abc import Iterable, Sequence
-from datetime import UTC, date, datetime
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from operator import itemgetter
 from typing import Any
 
@@ -14,12 +14,25 @@ from starfeed.model.star import (
     UNKNOWN_KEY,
     Dimension,
     Reference,
+    Table,
 )
 from starfeed.postgres.sql import listed, star_table, unnest
 from starfeed.star.calendar import add_years
 from starfeed.star.versions import read_keys
 
 _END_OF_TIME = datetime(9999, 12, 31, tzinfo=UTC)
+
+
+# Rows, a column at a time. That spares a copy of each row.
+Columns = dict[str, list[Any]]
+
+
+def columns_of(rows: Sequence[Values], names: Iterable[str]) -> Columns:
+    return {name: list(map(itemgetter(name), rows)) for name in names}
+
+
+def key_columns(table: Table, keys: Sequence[Key]) -> Columns:
+    return {name: list(map(itemgetter(number), keys)) for number, name in enumerate(table.key)}
 
 
 async def new_keys(batch: Batch, dimension: Dimension, count: int) -> list[int]:
@@ -35,19 +48,25 @@ async def new_keys(batch: Batch, dimension: Dimension, count: int) -> list[int]:
     return keys
 
 
-async def link_versions(batch: Batch, dimension: Dimension, rows: Sequence[Values]) -> None:
-    """A snowflake's child points at its parent's latest version."""
+async def member_columns(
+    batch: Batch, dimension: Dimension, keys: Sequence[Key], rows: Sequence[Values]
+) -> Columns:
+    """The stored columns of versions with these business keys and values, in the table's order."""
+    columns = key_columns(dimension, keys) | columns_of(rows, dimension.shown)
     for reference in dimension.references:
-        await link_members(batch, reference, rows, [_END_OF_TIME] * len(rows))
-    await link_days(batch, dimension.date_keys, rows)
+        # A snowflake's child points at its parent's latest version.
+        await look_up_keys(batch, reference, columns, [_END_OF_TIME] * len(rows))
+    await look_up_days(batch, dimension.date_keys, columns)
+    return columns
 
 
-async def link_members(
-    batch: Batch, reference: Reference, rows: Sequence[Values], times: Sequence[datetime]
+async def look_up_keys(
+    batch: Batch, reference: Reference, columns: Columns, times: Sequence[datetime]
 ) -> None:
-    dimension = batch.star.dimensions[reference.dimension]
-    column, single = reference.column, len(reference.fields) == 1
-    keys = list(map(itemgetter(*reference.fields), rows))
+    """Adds the reference's column."""
+    dimension, single = batch.star.dimensions[reference.dimension], len(reference.fields) == 1
+    parts = [columns[name] for name in reference.fields]
+    keys = parts[0] if single else list(zip(*parts, strict=True))
     # Most members have one version across all their rows, so ask first for the earliest alone.
     earliest: dict[Any, datetime] = {}
     for key, time in zip(keys, times, strict=True):
@@ -68,14 +87,16 @@ async def link_members(
     if unseen := [key for key in earliest if found[key][0] is None]:
         await infer(batch, dimension, [(key,) for key in unseen] if single else unseen)
         found.update(zip(unseen, await look_up((k, earliest[k]) for k in unseen), strict=True))
-    later: dict[tuple[Any, datetime], list[Values]] = {}
-    for row, key, time in zip(rows, keys, times, strict=True):
-        row[column], valid_to = found[key]
+    surrogates = columns[reference.column] = []
+    later: dict[tuple[Any, datetime], list[int]] = {}
+    for key, time in zip(keys, times, strict=True):
+        surrogate, valid_to = found[key]
         if valid_to is not None and time >= valid_to and time != earliest[key]:
-            later.setdefault((key, time), []).append(row)
+            later.setdefault((key, time), []).append(len(surrogates))
+        surrogates.append(surrogate)
     for waiting, (surrogate, _) in zip(later.values(), await look_up(later), strict=True):
-        for row in waiting:
-            row[column] = surrogate
+        for number in waiting:
+            surrogates[number] = surrogate
 
 
 async def infer(batch: Batch, dimension: Dimension, keys: Sequence[Key]) -> None:
@@ -101,31 +122,27 @@ async def _add_placeholders(
     inferred: bool,
     conflict: str,
 ) -> int:
-    placeholder = rules_of(dimension).placeholder
-    rows = [placeholder | dict(zip(dimension.key, key, strict=True)) for key in keys]
-    await link_versions(batch, dimension, rows)
-    types = dimension.value_types | dimension.link_types
+    columns = await member_columns(
+        batch, dimension, keys, [rules_of(dimension).placeholder] * len(keys)
+    )
+    types = dimension.value_types | dimension.lookup_types
     span = ("valid_from", "is_current", "is_inferred")
     return await batch.write(
         f"""INSERT INTO {star_table(batch.star, dimension.table)}
                 ({listed([dimension.surrogate, *types, *span, *BATCH_COLUMNS])})
             SELECT *, '{INFERRED_FROM}'::timestamptz, true, {inferred}, $1::bigint, $1::bigint
-            FROM {unnest({"xmin": "bigint"} | types, 2)} ON CONFLICT {conflict} DO NOTHING""",
-        [(key, *(row[n] for n in types)) for key, row in zip(surrogates, rows, strict=True)],
+            FROM {unnest({dimension.surrogate: "bigint"} | types, 2)}
+            ON CONFLICT {conflict} DO NOTHING""",
+        list(zip(surrogates, *map(columns.__getitem__, types), strict=True)),
     )
 
 
-async def link_days(batch: Batch, date_keys: dict[str, str], rows: Sequence[Values]) -> None:
+async def look_up_days(batch: Batch, date_keys: Mapping[str, str], columns: Columns) -> None:
+    """Adds these columns."""
     zone = batch.star.zone
-    years = set()
+    years: set[int] = set()
     for column, name in date_keys.items():
-        for row in rows:
-            day: date | None = row[name]
-            if day is None:
-                row[column] = None
-                continue
-            if isinstance(day, datetime):
-                day = day.astimezone(zone)
-            row[column] = day.year * 10_000 + day.month * 100 + day.day
-            years.add(day.year)
+        days = [at.astimezone(zone) if type(at) is datetime else at for at in columns[name]]
+        columns[column] = [day and day.year * 10_000 + day.month * 100 + day.day for day in days]
+        years.update(key // 10_000 for key in set(columns[column]) if key)
     await add_years(batch, years)

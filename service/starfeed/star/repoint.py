@@ -3,7 +3,7 @@
 from starfeed.control.batch import Batch
 from starfeed.errors import ConfigError
 from starfeed.history.fold import rules_of
-from starfeed.model.star import UNKNOWN_KEY, Dimension, Fact, Reference, Star
+from starfeed.model.star import UNKNOWN_KEY, Dimension, Reference, Star, Table
 from starfeed.postgres.sql import affected, assigned, listed, quote, star_table, unnest
 from starfeed.star.calendar import add_years, date_key_sql
 from starfeed.star.lookup import add_unknown_member, infer
@@ -16,21 +16,21 @@ def _is_missing(reference: Reference) -> str:
     return " OR ".join(f"linked.{quote(name)} IS NULL" for name in reference.fields)
 
 
-def _found(star: Star, table: Dimension | Fact, reference: Reference) -> str:
-    as_of = f"linked.{quote(table.as_of)}" if isinstance(table, Fact) else "'infinity'"
+def _found(star: Star, table: Table, reference: Reference) -> str:
+    as_of = f"linked.{quote(table.as_of)}" if table.as_of else "'infinity'"
     key = [f"linked.{quote(name)}" for name in reference.fields]
     version = version_as_of(star, star.dimensions[reference.dimension], key, as_of)
     return f"(SELECT found.key FROM {version} AS found)"
 
 
-def expected_links(star: Star, table: Dimension | Fact) -> dict[str, str]:
+def expected_keys(star: Star, table: Table) -> dict[str, str]:
     """SQL for the right value of each such column, in the row `linked`."""
     links = {
         column: date_key_sql(f"linked.{quote(name)}") for column, name in table.date_keys.items()
     }
     for reference in table.references:
         # A fact lacks a required reference only if the column was added after it.
-        missing = UNKNOWN_KEY if reference.optional or isinstance(table, Fact) else "NULL"
+        missing = UNKNOWN_KEY if reference.optional or table.as_of else "NULL"
         links[reference.column] = (
             f"CASE WHEN {_is_missing(reference)} THEN {missing} "
             f"ELSE {_found(star, table, reference)} END"
@@ -38,10 +38,10 @@ def expected_links(star: Star, table: Dimension | Fact) -> dict[str, str]:
     return links
 
 
-async def relink(batch: Batch, table: Dimension | Fact) -> None:
+async def repoint_all(batch: Batch, table: Table) -> None:
     star, connection = batch.star, batch.connection
     name = star_table(star, table.table)
-    if isinstance(table, Fact) and await connection.fetchval(
+    if table.as_of and await connection.fetchval(
         f"SELECT EXISTS (SELECT FROM {name} WHERE {quote(table.as_of)} IS NULL)"
     ):
         raise ConfigError(
@@ -51,7 +51,7 @@ async def relink(batch: Batch, table: Dimension | Fact) -> None:
     for reference in table.references:
         dimension, missing = star.dimensions[reference.dimension], _is_missing(reference)
         lacking = f"SELECT EXISTS (SELECT FROM {name} AS linked WHERE {missing})"
-        if isinstance(table, Fact) and await connection.fetchval(lacking):
+        if table.as_of and await connection.fetchval(lacking):
             await add_unknown_member(batch, dimension)
         unseen = await connection.cursor(
             f"""SELECT DISTINCT {listed(reference.fields)} FROM {name} AS linked
@@ -66,7 +66,7 @@ async def relink(batch: Batch, table: Dimension | Fact) -> None:
             f"SELECT DISTINCT extract(year FROM {quote(day)})::integer FROM {name}"
         )
         await add_years(batch, [year for (year,) in years if year is not None])
-    for column, expected in expected_links(star, table).items():
+    for column, expected in expected_keys(star, table).items():
         status = await connection.execute(
             f"""UPDATE {name} AS linked SET {quote(column)} = {expected}, updated_batch_id = $1
                 WHERE {quote(column)} IS DISTINCT FROM {expected}""",

@@ -33,6 +33,9 @@ class Lease:
         self._holder_idle_at = latest = latest if is_queue_empty else None
         return bool(earlier and latest and latest > earlier)
 
+    async def check_in(self, is_idle: bool = False) -> None:
+        await self._run(lambda c: leases.check_in(c, self._star, is_idle))
+
     async def position(self) -> Position:
         return await self._run(lambda c: read_position(c, self._star, self._queue))
 

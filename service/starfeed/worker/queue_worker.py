@@ -13,19 +13,18 @@ from starfeed.broker import client as broker
 from starfeed.broker.consumer import Consumer
 from starfeed.broker.delivery import Delivery
 from starfeed.broker.queues import declare, find, is_stream
-from starfeed.control import leases
 from starfeed.control.batch import Batch
 from starfeed.control.stored import read_stored, require_current
 from starfeed.errors import OutageError
 from starfeed.model.star import Star
 from starfeed.postgres.connection import Connection, require_zone
+from starfeed.postgres.keep_alive import keeping_alive
 from starfeed.settings import Settings
 from starfeed.telemetry import metrics
 from starfeed.telemetry.health import Health
 from starfeed.worker.feed import Feed
 from starfeed.worker.housekeeping import Housekeeping
 from starfeed.worker.intake import Pending, QueueLoader
-from starfeed.worker.keep_alive import keeping_alive
 from starfeed.worker.lease import Lease
 from starfeed.worker.ordered_feed import OrderedFeed
 from starfeed.worker.report import report_commit
@@ -131,6 +130,7 @@ class QueueWorker:
             require_current(stored, self._star, settings.key_range)
 
         await self._session.run(check)
+        await self._session.run(self._loader.set_clock)
 
     async def _consume(self, feed: Feed) -> None:
         self.returns = 0
@@ -162,7 +162,7 @@ class QueueWorker:
                 announced, self._failures = True, 0
             if self._shared.drain and await feed.is_drained():
                 raise _DoneError
-            await self._session.run(lambda c: leases.check_in(c, self._star))
+            await self._lease.check_in()
             await self._housekeeping.do_due(feed)
             await self._pause(_STANDBY_SECONDS)
 
@@ -179,7 +179,7 @@ class QueueWorker:
             await self._housekeeping.do_due(feed)
             if not deliveries:
                 idle = not is_holding and not feed.consumer.has_more()
-                await self._session.run(lambda c: leases.check_in(c, self._star, idle))
+                await self._lease.check_in(idle)
                 self._failures = 0
         except OutageError as outage:
             await self._regain(feed, outage, None)
@@ -219,7 +219,7 @@ class QueueWorker:
 
         while is_oversized and oversized.locked():
             try:
-                await keeping_alive(self._session, self._star, is_free())
+                await keeping_alive(self._lease.check_in, is_free())
             except OutageError as outage:
                 await self._regain(feed, outage, None)
         async with oversized if is_oversized else nullcontext():

@@ -1,10 +1,10 @@
 """What a worker says about itself, in logs and metrics."""
 
-import time
 from collections import Counter
 
 import structlog
 
+from starfeed.broker.delivery import ticks
 from starfeed.control.batch import Batch
 from starfeed.model.star import Star
 from starfeed.operations.status import inferred_members, last_commits, open_rejects
@@ -16,25 +16,24 @@ log = structlog.get_logger()
 
 
 def report_commit(queue: str, pending: Pending, batch: Batch, seconds: float) -> None:
-    now = time.time()
+    outcome = pending.intake.outcome
+    assert outcome is not None
     loaded = batch.messages - batch.repeats - batch.rejects
-    for outcome, count in zip(
-        metrics.OUTCOMES, (loaded, batch.repeats, batch.rejects), strict=True
-    ):
-        metrics.MESSAGES.labels(queue, outcome).inc(count)
+    for label, count in zip(metrics.OUTCOMES, (loaded, batch.repeats, batch.rejects), strict=True):
+        metrics.MESSAGES.labels(queue, label).inc(count)
     for table, counts in batch.counts.items():
         metrics.count_rows(table, counts)
     metrics.SKIPPED.labels(queue).inc(batch.skipped)
-    metrics.UNREAD.labels(queue).inc(pending.unread.total())
+    metrics.UNREAD.labels(queue).inc(outcome.unread.total())
     metrics.OPEN_REJECTS.labels(queue).inc(batch.rejects)
     metrics.BATCH_MESSAGES.labels(queue).observe(batch.messages)
     metrics.BATCH_SECONDS.labels(queue).observe(seconds)
-    metrics.LAST_COMMIT.labels(queue).set(now)
-    if pending.messages:
-        metrics.LATENCY.labels(queue).observe(now - pending.messages[0].delivery.received / 1e6)
-    for path in pending.first_unread:
+    metrics.LAST_COMMIT.labels(queue).set_to_current_time()
+    if pending.deliveries:
+        metrics.LATENCY.labels(queue).observe((ticks() - pending.deliveries[0].received) / 1e6)
+    for path in outcome.first_unread:
         log.warning("unread element", queue=queue, path=path)
-    for kind, count in Counter(reject.kind for reject in pending.rejected).items():
+    for kind, count in Counter(reject.kind for reject in outcome.rejects).items():
         log.warning("rejected", queue=queue, batch_id=batch.batch_id, kind=kind, messages=count)
     log.info(
         "committed",

@@ -5,8 +5,8 @@ import structlog
 from starfeed.broker.client import Client
 from starfeed.broker.stream import Stream, StreamConsumer
 from starfeed.model.star import Star
+from starfeed.postgres.keep_alive import keeping_alive
 from starfeed.worker.feed import Feed
-from starfeed.worker.keep_alive import keeping_alive
 from starfeed.worker.lease import Lease
 from starfeed.worker.resume import is_same_stream
 from starfeed.worker.session import Session
@@ -29,7 +29,7 @@ class StreamFeed(Feed):
             return False
         self.position = await self._lease.position()
         offset = self.position.stream_offset
-        span = await keeping_alive(self._session, self._star, self._span())
+        span = await keeping_alive(self._lease.check_in, self._span())
         # Until it has a message, nothing shows whether the stored offset is this stream's.
         self._is_empty = not span and offset is not None
         if self._is_empty:
@@ -38,7 +38,7 @@ class StreamFeed(Feed):
         if offset is not None:
             checkpoint = await self._lease.checkpoint()
             comparing = is_same_stream(self.client, self.queue, span, offset, checkpoint)
-            if not await keeping_alive(self._session, self._star, comparing):
+            if not await keeping_alive(self._lease.check_in, comparing):
                 structlog.get_logger().warning("the stream was made again", queue=self.queue)
                 offset = None
         await self.consumer.start_after(offset, span)

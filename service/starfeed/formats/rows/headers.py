@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from starfeed.errors import ConfigError
 from starfeed.model.paths import Path
+from starfeed.model.star import Slot
 
 
 def bare(name: str) -> str:
@@ -17,8 +18,8 @@ def _is_plain(path: Path) -> bool:
 
 
 def match_headers(
-    header: Sequence[str], tables: Iterable[Mapping[str, Path]]
-) -> list[dict[str, int]]:
+    header: Sequence[str], tables: Iterable[Mapping[Slot, Path]]
+) -> list[dict[Slot, int]]:
     """For each table's paths by slot, the column that each slot reads.
 
     A row is flat, so a field takes the header that spells its path or, failing that, its column's
@@ -39,7 +40,7 @@ def match_headers(
         lasts = [bare(path.steps[-1].name) for path in paths.values() if path.steps]
         found = {}
         for slot, path in paths.items():
-            others = [] if slot.startswith("\0") else [bare(slot)]
+            others = [bare(slot)] if isinstance(slot, str) else []
             if path.steps and not _is_plain(path):
                 last = bare(path.steps[-1].name)
                 others += [last] if lasts.count(last) == 1 else []

@@ -1,175 +1,99 @@
 """Rows of text cells, from a delimited file or a query, to records."""
 
-import csv
-import io
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Container, Iterator, Sequence
 from datetime import datetime
-from operator import itemgetter
 
 from starfeed.errors import ConfigError, RejectionError
-from starfeed.formats.load_options import Extract, LoadBuilder, load_fields, with_ends
-from starfeed.formats.rows.headers import match_headers
-from starfeed.formats.rows.survey import DOUBTS
-from starfeed.formats.values import FieldError, Validator
-from starfeed.formats.xml.walk import Raw, quoted
-from starfeed.model.paths import Path
-from starfeed.model.records import Key, Reading, Record
-from starfeed.model.star import SEQUENCE, TIME, Dimension, Fact, Star
+from starfeed.formats.interface import Member
+from starfeed.formats.rows.body import Row, Rows, as_csv, from_csv
+from starfeed.formats.rows.table import TableColumns, match_tables
+from starfeed.model.envelope import Body, LoadOrigin
+from starfeed.model.records import Reading
+from starfeed.model.star import Star
 from starfeed.settings import Settings
 
-Row = Sequence[str]  # trimmed cells; an empty one is NULL
 
+class RowsReader:
+    def __init__(self, star: Star, origin: LoadOrigin, settings: Settings) -> None:
+        self._star, self._origin, self._settings = star, origin, settings
+        # Those of the last body. Only a corrected reject may bring another header.
+        self._header: tuple[str, ...] | None = None
+        self._tables: list[TableColumns] = []
+        self._fed: list[TableColumns] = []
 
-def paths_of(table: Dimension | Fact, extract: Extract) -> dict[str, Path]:
-    paths = {slot: field.path for slot, field in load_fields(table, extract).items()}
-    return paths | {f"\0where{n}": path for n, (path, _) in enumerate(table.where)}
-
-
-def as_csv(rows: Iterable[Row]) -> bytes:
-    output = io.StringIO()
-    csv.writer(output, lineterminator="\r\n").writerows(rows)
-    return output.getvalue().encode(errors="backslashreplace")
-
-
-def from_csv(body: bytes) -> list[Row]:
-    """The rows of a reject's body, header first."""
-    csv.field_size_limit(max(csv.field_size_limit(), len(body)))
-    try:
-        text = io.StringIO(body.decode("utf-8-sig"), newline="")
-        rows: list[Row] = [[c.strip() for c in row] for row in csv.reader(text, strict=True) if row]
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise RejectionError("malformed", f"the body is not CSV in UTF-8: {error}") from None
-    if len(rows) < 2:
-        raise RejectionError("empty", "the body needs a header and a row")
-    return rows
-
-
-class TableColumns:
-    """One table's share of each row."""
-
-    def __init__(
-        self,
-        star: Star,
-        table: Dimension | Fact,
-        header: Row,
-        columns: dict[str, int],
-        extract: Extract,
-        settings: Settings,
-    ) -> None:
-        self.table, self.columns = table, columns
-        self.fields = load_fields(table, extract)
-        self._doubts = []
-        for slot, field in self.fields.items():
-            if slot in columns and field.format is None and field.map is None:
-                name = header[columns[slot]]
-                if field.type != "text":
-                    self.fields[slot] = replace(field, format=extract.formats.get(name))
-                self._doubts += [
-                    (columns[slot], name, *DOUBTS[d]) for d in extract.doubts.get(name, ())
-                ]
-        self.builder = LoadBuilder(star, table, self.fields, extract, settings)
-        lines = self.builder.line_fields
-        self._own = [(slot, number) for slot, number in columns.items() if slot not in lines]
-        self._own_cells = itemgetter(*[number for _, number in self._own] or [0])
-        self._line = [(slot, number) for slot, number in columns.items() if slot in lines]
-        slots = [slot for slot in (*table.key, TIME, SEQUENCE) if slot in columns]
-        self._identity = Validator([self.fields[slot] for slot in slots], star.zone)
-        self._identity_columns = [columns[slot] for slot in slots]
-
-    def raw(self, row: Row) -> Raw:
-        return {slot: row[number] or None for slot, number in self._own}
-
-    def spelled_identity(self, row: Row) -> list[str]:
-        """A short row still joins its record if it can, so that the record is rejected whole."""
-        return [row[number] if number < len(row) else "" for number in self._identity_columns]
-
-    def identity(self, row: Row) -> Key | None:
-        """Equal for the rows of one fact record, however they spell its key and time."""
-        cells = zip(self._identity.fields, self.spelled_identity(row), strict=True)
+    def _match(self, header: tuple[str, ...]) -> None:
+        if header == self._header:
+            return
         try:
-            return tuple(
-                self._identity.typed({slot: cell or None for slot, cell in cells}).values()
-            )
-        except FieldError:
-            return None
+            self._tables = match_tables(self._star, header, self._origin.options, self._settings)
+        except ConfigError as error:
+            raise RejectionError("unreadable", str(error)) from None
+        self._header = header
+        self._fed = [each for each in self._tables if each.table.table in self._origin.read_for]
 
-    def record(self, rows: Sequence[Row], now: datetime) -> Record | None:
-        """None if `where` skips it."""
-        builder = self.builder
-        if builder.where:
-            rows = [row for row in rows if builder.wants(self.raw(row))]
-            if not rows:
-                return None
-        for number, name, pattern, complaint in self._doubts:
-            for row in rows:
-                if pattern.fullmatch(row[number]):
-                    raise RejectionError("bad_value", f"{name} {quoted(row[number])} {complaint}")
-        raw = self.raw(rows[0])
-        if not self._line and len(rows) == 1 and not builder.has_lines:
-            return builder.build(raw, (), [], now)
-        lines: list[Raw] = [{slot: row[n] or None for slot, n in self._line} for row in rows]
-        record = builder.build(raw, lines, [], now)
-        for row in rows[1:]:
-            if self._own_cells(row) == self._own_cells(rows[0]):
-                continue
-            if builder.build(self.raw(row), lines[:1], [], now).values != record.values:
-                raise RejectionError(
-                    "duplicate_key",
-                    f"{self.table.name} {record.member[:80]}: rows with this key and time differ "
-                    f"outside their lines, so {', '.join(self.table.key)} is not unique",
-                )
-        return record
-
-
-class RowReader:
-    def __init__(self, star: Star, header: Row, extract: Extract, settings: Settings) -> None:
-        self.header, self.extract = header, extract
-        tables = [star.tables[name] for name in extract.tables]
-        matched = match_headers(header, [paths_of(table, extract) for table in tables])
-        self.tables = [
-            TableColumns(star, table, header, columns, extract, settings)
-            for table, columns in zip(tables, matched, strict=True)
-        ]
-
-    def require_columns(self) -> None:
-        extract = self.extract
-        for each in self.tables:
-            asked = {TIME: extract.time} if extract.time else {}
-            for slot, path in paths_of(each.table, extract).items():
-                field = each.fields.get(slot)
-                optional = field and not field.required and slot not in asked
-                if slot not in each.columns and not (optional and _is_the_models(each.table, slot)):
-                    raise ConfigError(
-                        f"{each.table.name} needs a column {path.text!r}, and the source has: "
-                        f"{', '.join(self.header)[:300]}"
+    def read(self, body: Body, now: datetime, max_weight: int) -> Reading:
+        """No weight is too much: rows come from a command, which has the process to itself."""
+        if type(body) is Rows:
+            if body.header is not self._header:
+                self._match(body.header)
+            header, groups = body.header, [body.rows]
+        else:
+            first, *rows = from_csv(bytes(body))
+            self._match(header := tuple(first))
+            groups = self._grouped(rows, len(header))
+        reading = Reading([])
+        for group in groups:
+            for row in group:
+                if len(row) != len(header):
+                    raise RejectionError(
+                        "malformed",
+                        f"the row has {len(row)} cells and the header {len(header)}; "
+                        "look for a delimiter in a cell without quotes",
                     )
-            if TIME not in each.columns and extract.default_time(each.table) is None:
-                raise no_time(each.table)
+            for table in self._fed:
+                table.read(group, now, reading)
+        return reading
 
-    def read(self, rows: Sequence[Row], tables: Iterable[TableColumns], now: datetime) -> Reading:
-        for row in rows:
-            if len(row) != len(self.header):
-                raise RejectionError(
-                    "malformed",
-                    f"the row has {len(row)} cells and the header {len(self.header)}; "
-                    "look for a delimiter in a cell without quotes",
-                )
-        records, skipped = [], 0
-        for table in tables:
-            if record := table.record(rows, now):
-                records.append(record)
-            else:
-                skipped += 1
-        return Reading(with_ends(records) if self.extract.until else records, skipped)
+    def _grouped(self, rows: Sequence[Row], width: int) -> list[list[Row]]:
+        """Rows with one fact key and time are one record. Any other row stands alone."""
+        fact = next((each for each in self._fed if each.table.as_of), None)
+        groups: dict[object, list[Row]] = {}
+        for number, row in enumerate(rows):
+            identity = fact.identity(row) if fact and len(row) == width else None
+            groups.setdefault(identity or number, []).append(row)
+        return list(groups.values())
 
-
-def _is_the_models(table: Dimension | Fact, slot: str) -> bool:
-    return slot in table.controls or not slot.startswith("\0")
+    def inspect(self, body: bytes) -> "RowsInspection":
+        try:
+            header, *rows = from_csv(body)
+            self._match(tuple(header))
+        except RejectionError:
+            return RowsInspection((), [], [])
+        return RowsInspection(header, [list(row) for row in rows], self._tables)
 
 
-def no_time(table: Dimension | Fact) -> ConfigError:
-    return ConfigError(
-        f"{table.name} has a queue, and these rows have no time, so they could undo live changes; "
-        "pass --at with the moment of the extract, or --time COLUMN"
-    )
+class RowsInspection:
+    def __init__(self, header: Row, rows: list[list[str]], tables: Sequence[TableColumns]) -> None:
+        self._header, self._rows, self._tables = header, rows, tables
+        self.is_sound = bool(rows) and all(len(row) == len(header) for row in rows)
+
+    def members(self) -> Iterator[Member]:
+        return (member for member, _ in self._records())
+
+    def _records(self) -> Iterator[tuple[Member, list[str]]]:
+        padding = [""] * len(self._header)
+        for each in self._tables:
+            for row in () if each.table.as_of else self._rows:
+                yield each.builder.member(each.raw([*row, *padding])), row
+
+    def redacted(self, erased: Container[Member]) -> bytes:
+        for (dimension, _), row in [each for each in self._records() if each[0] in erased]:
+            needed = {
+                number
+                for each in self._tables
+                for slot, number in each.columns.items()
+                if each.table.table != dimension
+                or slot not in [field.name for field in each.table.attributes]
+            }
+            row[:] = [cell if number in needed else "" for number, cell in enumerate(row)]
+        return as_csv([self._header, *self._rows])

@@ -1,4 +1,4 @@
-"""What a column's cells, taken together, say about a spelling that one cell leaves open."""
+"""What a column's cells, taken together, say about a format that one cell leaves open."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ _FORMATS = {",": "1.234,56", ".": "1,234.56", DAY_FIRST: DAY_FIRST, MONTH_FIRST:
 _MAX_NUMBER = 60
 
 # Cells that could be read, but might be misread: the pattern, and why its row is rejected.
-DOUBTS = {
+AMBIGUITIES = {
     "thousands": (
         re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}"),
         'may be thousands or a fraction; set the column\'s format to "1.234,56" or "1,234.56"',
@@ -58,7 +58,9 @@ class Survey:
                     marks = number_readings(shape) if len(shape) < _MAX_NUMBER else {}
                     evidence.update(marks if len(marks) == 1 else ())
                     seen.update(["comma"] if "," in shape else [])
-                    seen.update(["thousands"] if DOUBTS["thousands"][0].fullmatch(shape) else [])
+                    seen.update(
+                        ["thousands"] if AMBIGUITIES["thousands"][0].fullmatch(shape) else []
+                    )
             if kind in ("text", "integer", "bigint") and "E+" in text:
                 seen.add("exponent")
 
@@ -70,11 +72,11 @@ class Survey:
             if len(evidence) == 1 and (evidence != {"."} or "comma" in self._seen[number])
         }
 
-    def doubts(self, delimiter: str, knows_null: bool) -> dict[int, tuple[str, ...]]:
+    def ambiguities(self, delimiter: str, knows_null: bool) -> dict[int, tuple[str, ...]]:
         everywhere = set().union(*self._evidence.values())
         # Semicolons are what a spreadsheet writes where the comma is the decimal mark.
         commas = "," in everywhere or (delimiter == ";" and "." not in everywhere)
-        doubts = {}
+        ambiguities = {}
         for number, seen in self._seen.items():
             holds = {
                 "thousands": commas and len(self._evidence[number]) != 1,
@@ -82,6 +84,6 @@ class Survey:
                 "zero byte": True,
                 "null": not knows_null,
             }
-            if names := tuple(name for name in DOUBTS if name in seen and holds[name]):
-                doubts[number] = names
-        return doubts
+            if names := tuple(name for name in AMBIGUITIES if name in seen and holds[name]):
+                ambiguities[number] = names
+        return ambiguities

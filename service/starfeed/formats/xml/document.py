@@ -7,6 +7,7 @@ from typing import Any
 from lxml import etree
 
 from starfeed.errors import RejectionError
+from starfeed.model.weight import scaled
 from starfeed.settings import Settings
 
 Element = etree._Element
@@ -25,6 +26,8 @@ PARSER_OPTIONS: dict[str, Any] = {
 # Up to this size, no shape of message costs much. A larger one has its names measured.
 _SMALL_BYTES = 16 * 2**10
 _MAX_NAME = 1000
+_MAX_NODES = 1_000_000  # of a tree, each of which takes up to 350 bytes
+_ATTRIBUTE = re.compile(rb"""=\s*["']""")
 _MAX_PROLOG = 64 * 2**10
 _UTF32_MARKS = {BOM_UTF32_LE: "UTF-32LE", BOM_UTF32_BE: "UTF-32BE"}
 _IS_LONG = f"string-length(name()) > {_MAX_NAME} or string-length(namespace-uri()) > {_MAX_NAME}"
@@ -63,11 +66,19 @@ def _refuse_long_names(root: Element) -> None:
         )
 
 
+def _nodes(body: bytes) -> int:
+    """About how many elements, attributes and entities the bytes hold, without a tree."""
+    plain = body.replace(b"\0", b"")  # Without its NULs, UTF-16 has the same marks.
+    entities = plain.count(b"&") if b"<!DOCTYPE" in plain else 0
+    return plain.count(b"<") - plain.count(b"</") + _ATTRIBUTE.subn(b"", plain)[1] + entities
+
+
 class Parser:
     def __init__(self, encoding: str | None, settings: Settings) -> None:
         self._parser = etree.XMLParser(encoding=encoding, **PARSER_OPTIONS)
         self.encoding = encoding
         self._max_bytes = settings.max_message_bytes
+        self._max_nodes = scaled(_MAX_NODES, settings)
         self._max_depth = settings.max_depth
         self._too_deep = depth_test(settings)
 
@@ -76,6 +87,12 @@ class Parser:
             raise RejectionError(
                 "too_large",
                 f"the message has {len(body):,} bytes and the limit is {self._max_bytes:,}; "
+                "split it, or raise STARFEED_MAX_MESSAGE_BYTES",
+            )
+        if len(body) > self._max_nodes and _nodes(body) > self._max_nodes:
+            raise RejectionError(
+                "too_large",
+                f"the message has more than {self._max_nodes:,} elements and attributes; "
                 "split it, or raise STARFEED_MAX_MESSAGE_BYTES",
             )
         may_have_dtd = not _STARTS_AT_ROOT.match(body)
@@ -108,6 +125,8 @@ class Parser:
         parser = etree.XMLParser(encoding=self.encoding, **options)
         try:
             start = body[: _MAX_PROLOG if has_dtd else self._max_bytes]
+            while len(start) > self._max_nodes and _nodes(start) > self._max_nodes:
+                start = start[: len(start) // 2]
             root: Element | None = etree.fromstring(start, parser)
             if root is not None:
                 etree.strip_elements(root, etree.Entity, with_tail=False)

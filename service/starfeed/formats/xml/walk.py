@@ -5,17 +5,17 @@ from collections.abc import Iterable
 
 from lxml import etree
 
+from starfeed.formats.values import Faults, Raw, quoted
 from starfeed.formats.xml.document import Element
 from starfeed.model.paths import Path, Step, loose
+from starfeed.model.star import Slot
 
-Raw = dict[str, str | None]  # by slot; None is an empty element
-# Slots that a walk adds when it can't give a value: (slot, complaint).
-Faults = list[tuple[str, str]]
+# What each ancestor gave to each path that climbs to it.
+Above = dict[object, tuple[Raw, Faults]]
 
 _XSI = "{http://www.w3.org/2001/XMLSchema-instance}"
 _NIL = f"{_XSI}nil"
 _MAX_TAGS = 1000
-_FAULTY = "\0faulty"  # marks an ancestor whose faults are remembered beside its values
 _FEW_ATTRIBUTES = 50
 _ATTRIBUTE_VALUES = etree.XPath("@*", smart_strings=False)
 
@@ -74,7 +74,7 @@ class Pass:
 
     __slots__ = ("above", "faults", "lines", "missed", "visited")
 
-    def __init__(self, above: dict[object, Raw]) -> None:
+    def __init__(self, above: Above) -> None:
         self.above = above  # what ancestors gave, since all their records ask the same
         # Most elements are read, so it is the others that are noted, for each visit.
         self.visited: list[Element] = []
@@ -99,18 +99,19 @@ class Pass:
 class _Node:
     def __init__(self, step: Step) -> None:
         self.step = step
-        self.slots: list[str] = []  # take this element's text
+        self.slots: list[Slot] = []  # take this element's text
         self.is_line = False
-        self.below: list[str] = []  # every slot under it
-        self.attributes: dict[str, list[str]] = {}
+        self.below: list[Slot] = []  # every slot under it
+        self.attributes: dict[str, list[Slot]] = {}
         # Only those written with `@`: a column named `type` doesn't mean `xsi:type`.
-        self.marked: dict[str, list[str]] = {}
+        self.marked: dict[str, list[Slot]] = {}
         self.children: dict[Step, _Node] = {}
-        # By tag as it is spelled: the slot, if that is all that the tag is read for, or its nodes.
-        self._routes: dict[object, str | list[_Node]] = {}
+        # By tag as it is written: the slot, if that is all that the tag is read for, or its nodes.
+        self._leaves: dict[object, Slot] = {}
+        self._branches: dict[object, list[_Node]] = {}
 
-    def add(self, steps: tuple[Step, ...], slot: str | None) -> None:
-        slots = [slot] if slot else []
+    def add(self, steps: tuple[Step, ...], slot: Slot | None) -> None:
+        slots = [] if slot is None else [slot]
         self.below += slots
         if not steps:
             self.slots += slots
@@ -133,16 +134,18 @@ class _Node:
             node = node.children[step]
         node.is_line = True
 
-    def _route(self, tag: object) -> "str | list[_Node]":
+    def _route(self, tag: object) -> "list[_Node]":
         nodes = [node for step, node in self.children.items() if step.name == loose(str(tag))]
-        route: str | list[_Node] = nodes
-        if len(nodes) == 1 and len(nodes[0].slots) == 1:
-            node = nodes[0]
-            if not (node.children or node.attributes or node.step.test or node.is_line):
-                route = node.slots[0]
-        if len(self._routes) < _MAX_TAGS:
-            self._routes[tag] = route
-        return route
+        if len(self._leaves) + len(self._branches) < _MAX_TAGS:
+            if len(nodes) == 1 and nodes[0]._is_leaf():
+                self._leaves[tag] = nodes[0].slots[0]
+            else:
+                self._branches[tag] = nodes
+        return nodes
+
+    def _is_leaf(self) -> bool:
+        has_more = self.children or self.attributes or self.step.test or self.is_line
+        return len(self.slots) == 1 and not has_more
 
     def _read_attributes(self, element: Element, raw: Raw, faults: Faults) -> None:
         is_nil = False
@@ -163,52 +166,53 @@ class _Node:
         for slot in self.slots:
             _put_text(raw, shared.faults, slot, element)
         shared.visited.append(element)
-        routes = self._routes
+        leaves = self._leaves
         for child in element[:]:  # Quicker than lxml's iterator.
-            route = routes.get(child.tag)
-            if route is None:
-                route = self._route(child.tag)
-            if type(route) is str:
-                if route in raw or len(child):
-                    _put_text(raw, shared.faults, route, child)
-                else:
-                    text = child.text
-                    raw[route] = (text.strip() or None) if text else None
-                continue
-            is_read = False
-            for node in route:
-                assert isinstance(node, _Node)
-                if node.step.test is None or passes(child, node.step):
-                    is_read = True
-                    if node.is_line:
-                        shared.lines.append(child)
-                        if not (node.below or node.children):
-                            continue
-                    node.read(child, raw, shared)
-            if not is_read:
-                shared.missed.append(child)
+            leaf = leaves.get(child.tag)
+            if leaf is None:
+                self._read_branch(child, raw, shared)
+            elif leaf in raw or len(child):
+                _put_text(raw, shared.faults, leaf, child)
+            else:
+                text = child.text
+                raw[leaf] = (text.strip() or None) if text else None
+
+    def _read_branch(self, child: Element, raw: Raw, shared: Pass) -> None:
+        nodes = self._branches.get(child.tag)
+        if nodes is None:
+            nodes = self._route(child.tag)
+            if (slot := self._leaves.get(child.tag)) is not None:
+                # As it will be read from now on, so that the first message fares like the rest.
+                _put_text(raw, shared.faults, slot, child)
+                return
+        is_read = False
+        for node in nodes:
+            if node.step.test is None or passes(child, node.step):
+                is_read = True
+                if node.is_line:
+                    shared.lines.append(child)
+                    if not (node.below or node.children):
+                        continue
+                node.read(child, raw, shared)
+        if not is_read:
+            shared.missed.append(child)
 
 
-def _put_text(raw: Raw, faults: Faults, slot: str, element: Element) -> None:
+def _put_text(raw: Raw, faults: Faults, slot: Slot, element: Element) -> None:
     if len(element):
         faults.append((slot, "holds elements, not a value; give the path to one of them"))
     else:
         _put(raw, faults, slot, element.text or "")
 
 
-def _put(raw: Raw, faults: Faults, slot: str, text: str) -> None:
+def _put(raw: Raw, faults: Faults, slot: Slot, text: str) -> None:
     value = text.strip() or None
     if (first := raw.setdefault(slot, value)) != value:
         faults.append((slot, f"matches both {quoted(first)} and {quoted(value)}; narrow its path"))
 
 
-def quoted(text: str | None) -> str:
-    text = text or ""
-    return repr(text) if len(text) <= 80 else f"{text[:80]!r}..."
-
-
 class Walk:
-    def __init__(self, paths: Iterable[tuple[str, Path]], lines: Path | None = None) -> None:
+    def __init__(self, paths: Iterable[tuple[Slot, Path]], lines: Path | None = None) -> None:
         levels: dict[int, _Node] = {0: _Node(Step(""))}
         for slot, path in paths:
             levels.setdefault(path.up, _Node(Step(""))).add(path.steps, slot)
@@ -232,17 +236,12 @@ class Walk:
                 ancestor = None if ancestor is None else ancestor.getparent()
             if ancestor is None:
                 continue
-            given = above.get((node, ancestor))
-            if given is None:
-                given = above[node, ancestor] = {}
-                found: Faults = []
-                shared.faults = found
+            if (known := above.get((node, ancestor))) is None:
+                given: Raw = {}
+                shared.faults = []
                 node.read(ancestor, given, shared)
+                # Only each slot's first fault, since all the records below get a copy.
+                known = above[node, ancestor] = given, list(dict(reversed(shared.faults)).items())
                 shared.faults = faults
-                if found:
-                    given[_FAULTY] = None
-                    above[node, ancestor, _FAULTY] = dict(reversed(found))
-            raw |= given
-            if _FAULTY in given:
-                del raw[_FAULTY]
-                faults += [(s, c) for s, c in above[node, ancestor, _FAULTY].items() if c]
+            raw |= known[0]
+            faults += known[1]

@@ -15,18 +15,17 @@ from urllib.parse import urlsplit
 
 from lxml import etree
 
-from starfeed.control.loads import read_mark
+from starfeed.control.loads import read_watermark
 from starfeed.errors import ConfigError, StarfeedError
-from starfeed.formats.load_options import Extract
 from starfeed.formats.rows.headers import bare, match_headers
-from starfeed.formats.rows.reader import paths_of
-from starfeed.model.star import Dimension, Star
+from starfeed.model.load_options import LoadOptions
+from starfeed.model.star import Star
 from starfeed.operations.backfill.delimited import Delimited
 from starfeed.operations.backfill.load import Load, Summary
 from starfeed.operations.backfill.scratch import Scratch
 from starfeed.operations.backfill.source import Source
 from starfeed.operations.backfill.table import TableSource
-from starfeed.operations.backfill.watermark import mark_value, stored_mark
+from starfeed.operations.backfill.watermark import stored_watermark, watermark_value
 from starfeed.operations.backfill.xml import XmlSource
 from starfeed.postgres.connection import Connection
 from starfeed.settings import Settings
@@ -51,14 +50,19 @@ class Job:
     incremental: str | None = None
     dry_run: bool = False
 
-    def extract(self, star: Star) -> Extract:
+    @property
+    def name(self) -> str:
+        """For the audit. A query's text may hold personal data, and its URL a password."""
+        return self.file.name.encode(errors="replace").decode() if self.file else "query"
+
+    def options(self, star: Star) -> LoadOptions:
         """Refuses options that can't work together."""
         for name in self.tables:
             if not any(name in (table.name, table.table) for table in star.tables.values()):
                 known = ", ".join(table.name for table in star.tables.values())
                 raise ConfigError(f"the model has no table {name!r}; its tables are: {known}")
         tables = [t for t in star.tables.values() if {t.name, t.table} & set(self.tables)]
-        dimensions = [table for table in tables if isinstance(table, Dimension)]
+        dimensions = [table for table in star.dimensions.values() if table in tables]
         now = datetime.now(UTC)
         for_files = (self.delimiter, self.columns, self.encoding, self.null)
         mistakes = {
@@ -81,7 +85,7 @@ class Job:
         for message, is_made in mistakes.items():
             if is_made:
                 raise ConfigError(message)
-        return Extract(
+        return LoadOptions(
             tables=tuple(table.table for table in tables),
             started_at=now,
             time=self.time,
@@ -91,13 +95,13 @@ class Job:
             keep_keys=self.keep_keys,
         )
 
-    def feed(self, extract: Extract) -> str | None:
-        """Names the series of loads that share a high-water mark. Its files' names may differ."""
+    def feed(self, options: LoadOptions) -> str | None:
+        """Names the series of loads that share a watermark. Its files' names may differ."""
         if not self.incremental:
             return None
         url = urlsplit(self.source_url or "")
         origin = url.netloc.rpartition("@")[2] + url.path, " ".join((self.query or "").split())
-        return sha256(repr((extract.tables, bare(self.incremental), origin)).encode()).hexdigest()
+        return sha256(repr((options.tables, bare(self.incremental), origin)).encode()).hexdigest()
 
 
 async def run_job(
@@ -107,22 +111,20 @@ async def run_job(
     job: Job,
     progress: Callable[[float], None],
 ) -> Summary:
-    extract = job.extract(star)
-    feed = job.feed(extract)
-    mark = mark_value(await read_mark(connection, star, feed)) if feed else None
+    options = job.options(star)
+    feed = job.feed(options)
+    watermark = watermark_value(await read_watermark(connection, star, feed)) if feed else None
     with ExitStack() as stack:
         scratch = stack.enter_context(closing(Scratch()))
         try:
             if job.file is None:
-                source = await _query_source(star, extract, settings, scratch, job, mark)
+                source = await _query_source(star, options, settings, scratch, job, watermark)
             else:
                 file = _open(job.file, stack)
-                source = _file_source(star, extract, settings, scratch, job, mark, file)
+                source = _file_source(star, options, settings, scratch, job, watermark, file)
         except OSError as error:
             raise StarfeedError(f"the source can't be read: {error}") from None
-        # A query's text may hold personal data, and its URL a password.
-        name = job.file.name.encode(errors="replace").decode() if job.file else "query"
-        load = Load(connection, star, settings, source, scratch, name, job.full, job.dry_run)
+        load = Load(connection, star, settings, source, scratch, job.name, job.full, job.dry_run)
         return await load.run(progress, feed)
 
 
@@ -141,11 +143,11 @@ def _open(path: Path, stack: ExitStack) -> BinaryIO:
 
 def _file_source(
     star: Star,
-    extract: Extract,
+    options: LoadOptions,
     settings: Settings,
     scratch: Scratch,
     job: Job,
-    mark: Any,
+    watermark: Any,
     file: BinaryIO,
 ) -> Source:
     is_xml = file.read(1024).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<")
@@ -155,28 +157,28 @@ def _file_source(
             if job.incremental:
                 raise ConfigError("--incremental is for queries and delimited text")
             etree.XMLParser(encoding=job.encoding)
-            return XmlSource(star, extract, settings, scratch, file, job.encoding)
+            return XmlSource(star, options, settings, job.name, file, job.encoding)
         text = io.TextIOWrapper(file, job.encoding or "utf-8", newline="")
     except LookupError:
         raise ConfigError(f"--encoding {job.encoding!r} is unknown; try cp1252 or utf-16") from None
-    paths = [paths_of(star.tables[name], extract) for name in extract.tables]
+    paths = [options.applied_to(star.tables[name]).paths for name in options.tables]
 
     def recognized(row: Sequence[str]) -> int:
         return sum(map(len, match_headers(list(dict.fromkeys(map(bare, row))), paths)))
 
     rows = Delimited(text, job.delimiter, job.columns, recognized, settings.max_message_bytes)
-    source = TableSource(star, extract, settings, scratch)
-    source.take(rows.header, rows, rows.delimiter, job.null, job.incremental, mark)
+    source = TableSource(star, options, settings, job.name, scratch)
+    source.take(rows.header, rows, rows.delimiter, job.null, job.incremental, watermark)
     return source
 
 
 async def _query_source(
-    star: Star, extract: Extract, settings: Settings, scratch: Scratch, job: Job, mark: Any
+    star: Star, options: LoadOptions, settings: Settings, scratch: Scratch, job: Job, watermark: Any
 ) -> Source:
     from starfeed.operations.backfill.query import Query  # SQLAlchemy is slow to import.
 
-    query = Query(job.query or "", job.incremental, mark)
-    source = TableSource(star, extract, settings, scratch)
+    query = Query(job.query or "", job.incremental, watermark)
+    source = TableSource(star, options, settings, job.name, scratch)
     await query.stream(job.source_url or settings.database, source.take)
-    source.mark = stored_mark(query.mark)
+    source.watermark = stored_watermark(query.watermark)
     return source

@@ -12,7 +12,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from starfeed.errors import ConfigError, StarfeedError
 from starfeed.model.values import as_text
 from starfeed.operations.backfill.scratch import Numbered
-from starfeed.operations.backfill.watermark import advanced, mark_column
+from starfeed.operations.backfill.watermark import advanced, watermark_column
 from starfeed.postgres.connection import connect
 from starfeed.settings import checked_url
 
@@ -50,11 +50,11 @@ def _cells(column: Sequence[Any]) -> Iterable[str]:
 
 
 class Query:
-    def __init__(self, sql: str, incremental: str | None, mark: Any) -> None:
+    def __init__(self, sql: str, incremental: str | None, watermark: Any) -> None:
         # A colon in the user's SQL is never a parameter.
         self._sql = sa.text(sql.strip().rstrip(";").replace(":", r"\:") + "\n")
         self._incremental = incremental
-        self.mark = mark
+        self.watermark = watermark
 
     async def stream(self, url: str, take: Take) -> None:
         scheme, _, rest = url.partition("://")
@@ -86,13 +86,13 @@ class Query:
 
     def _read(self, connection: sa.Connection, take: Take) -> None:
         statement: sa.Executable = self._sql
-        if self._incremental and self.mark is not None:
+        if self._incremental and self.watermark is not None:
             source = sa.select(sa.text("*")).select_from(self._sql.columns().subquery("source"))
             names = list(connection.execute(source.where(sa.false())).keys())
-            name = names[mark_column(names, self._incremental)]
+            name = names[watermark_column(names, self._incremental)]
             column: sa.ColumnClause[Any] = sa.column(sa.quoted_name(name, True))
-            # From the mark on: rows that share its value may have been committed since.
-            statement = source.where(sa.or_(column >= self.mark, column.is_(None)))
+            # From the watermark on: rows that share its value may have been committed since.
+            statement = source.where(sa.or_(column >= self.watermark, column.is_(None)))
         result = connection.execution_options(yield_per=_FETCHED).execute(statement)
         if not result.returns_rows:
             raise ConfigError("--query must be a SELECT")
@@ -101,12 +101,12 @@ class Query:
         take(header, self._rows(header, result.partitions(_FETCHED)))
 
     def _rows(self, header: list[str], parts: Iterable[Sequence[Any]]) -> Iterator[Numbered]:
-        marked = mark_column(header, self._incremental) if self._incremental else None
+        marked = watermark_column(header, self._incremental) if self._incremental else None
         count = 0
         for part in parts:
             if marked is not None:
                 try:
-                    self.mark = reduce(advanced, (row[marked] for row in part), self.mark)
+                    self.watermark = reduce(advanced, (row[marked] for row in part), self.watermark)
                 except TypeError:
                     raise ConfigError("the --incremental column has mixed types") from None
             rows = zip(*map(_cells, zip(*part, strict=True)), strict=True)

@@ -8,6 +8,8 @@ from operator import itemgetter
 from tempfile import TemporaryFile
 from typing import Any
 
+from starfeed.model.records import Record
+
 Numbered = tuple[int, list[str]]  # a row and its line
 
 
@@ -70,8 +72,9 @@ class Scratch:
     def has(self, name: str, key: str) -> bool:
         return self._content(name, key) is not None
 
-    def agrees(self, name: str, key: str, content: int) -> bool:
-        """Remembers the first content under each key, and says whether this is it."""
+    def agrees(self, name: str, key: str, record: Record) -> bool:
+        """Remembers the first record under each key, and says whether this is equal to it."""
+        content = _hashed(record)
         sql = "INSERT OR IGNORE INTO seen VALUES (?, ?, ?)"
         is_first = self._database.execute(sql, (name, key, content)).rowcount
         return bool(is_first) or self._content(name, key) == (content,)
@@ -79,3 +82,11 @@ class Scratch:
     def _content(self, name: str, key: str) -> Any:
         sql = "SELECT content FROM seen WHERE name = ? AND key = ?"
         return self._database.execute(sql, (name, key)).fetchone()
+
+
+def _hashed(record: Record) -> int:
+    values = [record.deleted, *record.values.values()]
+    for line in record.lines:
+        values += line.values()
+    # Python gives -1 and -2 one hash.
+    return hash((*values, -1 in values and tuple(value == -1 for value in values)))

@@ -1,43 +1,42 @@
-"""For `--full`: the members that an extract lists, against those that the dimension has."""
+"""For `--full`: compares the members that an extract lists with those that the dimension has."""
 
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Sequence
 
-from starfeed.control.loads import members_at
 from starfeed.errors import StarfeedError
-from starfeed.formats.load_options import Extract, implied
-from starfeed.formats.xml.redaction import Body
-from starfeed.model.records import Record, member_text
+from starfeed.formats.interface import Member
+from starfeed.model.load_options import LoadOptions
+from starfeed.model.records import Record, key_text
 from starfeed.model.star import Dimension, Star
 from starfeed.operations.backfill.scratch import Scratch
 from starfeed.postgres.connection import Connection
+from starfeed.star.loading import members_at
 
 _PAGE = 2000
 
 
-class Roll:
+class SnapshotComparison:
     def __init__(self, dimensions: Sequence[Dimension], scratch: Scratch) -> None:
         self._dimensions, self._scratch = dimensions, scratch
         self._listed: set[str] = set()  # dimensions of which the extract has a member
         self._has_nameless = False  # a rejected row that could be any member's
         self.notes: list[str] = []
 
-    def add(self, records: Sequence[Record], rejected: Iterable[Body]) -> None:
+    def add(self, records: Sequence[Record], rejected: Sequence[Member]) -> None:
         """A member whose row was rejected is in the extract, but the row says nothing more."""
-        mentions = [mention for body in rejected for mention in body.mentions()]
-        self._has_nameless |= any(member is None for _, member in mentions)
+        self._has_nameless |= any(member is None for _, member in rejected)
         for dimension in self._dimensions:
             table = dimension.table
             own = [record for record in records if record.table == table]
-            unread = [member for name, member in mentions if member and name == dimension.name]
-            self._scratch.remember(table, [*(record.member for record in own), *unread])
+            unread = [member for name, member in rejected if member and name == table]
+            self._scratch.remember(table, [*(record.business_key for record in own), *unread])
             self._scratch.remember(
-                f"stay {table}", [*(r.member for r in own if r.deleted), *unread]
+                f"stay {table}", [*(r.business_key for r in own if r.deleted), *unread]
             )
             if own or unread:
                 self._listed.add(table)
 
     async def differences(
-        self, connection: Connection, star: Star, extract: Extract
+        self, connection: Connection, star: Star, options: LoadOptions
     ) -> AsyncIterator[list[Record]]:
         """An end for each member that the extract lacks, a return for each ended one it has."""
         for dimension in self._dimensions:
@@ -50,18 +49,18 @@ class Roll:
             self.notes.append(
                 "--full ended no member: a rejected row has no readable key, and could be any."
             )
-        at, has = extract.at or extract.started_at, self._scratch.has
+        at, has = options.at or options.started_at, self._scratch.has
         for dimension in self._dimensions:
             table = dimension.table
             async for members in members_at(connection, star, dimension, at, _PAGE):
                 changes = []
                 for key, is_alive in members.items():
-                    member = member_text(key)
+                    member = key_text(key)
                     if is_alive:
                         differs = not self._has_nameless and not has(table, member)
                     else:
                         differs = has(table, member) and not has(f"stay {table}", member)
                     if differs:
-                        changes.append(implied(table, member, key, at, deleted=is_alive))
+                        changes.append(Record(table, member, key, {}, at, deleted=is_alive))
                 if changes:
                     yield changes

@@ -1,19 +1,20 @@
-"""Rows as a source. All go to disk first, so that a column's cells can settle its spelling."""
+"""Rows as a source. All go to disk first, so that a column's cells can settle its format."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import UTC, datetime
-from typing import Any
+from itertools import count
+from typing import Any, Literal
 
-from starfeed.errors import ConfigError, RejectionError, StarfeedError
-from starfeed.formats.load_options import Extract
-from starfeed.formats.rows.reader import RowReader, TableColumns, as_csv
+from starfeed.errors import ConfigError, StarfeedError
+from starfeed.formats.rows.body import Rows
 from starfeed.formats.rows.survey import Survey
-from starfeed.model.records import member_text
-from starfeed.model.star import Dimension, Star
+from starfeed.formats.rows.table import TableColumns, match_tables
+from starfeed.model.envelope import Envelope, LoadOrigin
+from starfeed.model.load_options import LoadOptions
+from starfeed.model.records import key_text
+from starfeed.model.star import Star
 from starfeed.model.values import TypeName, read_value
 from starfeed.operations.backfill.scratch import Numbered, Scratch
-from starfeed.operations.backfill.source import Entry
-from starfeed.operations.backfill.watermark import advanced, mark_column, stored_mark
+from starfeed.operations.backfill.watermark import advanced, stored_watermark, watermark_column
 from starfeed.settings import Settings
 
 _CHUNK_ROWS = 2000
@@ -21,14 +22,15 @@ _CHUNK_BYTES = 2**20
 
 
 class TableSource:
-    format = "csv"
+    groups_facts = True
 
-    def __init__(self, star: Star, extract: Extract, settings: Settings, scratch: Scratch) -> None:
-        self._star, self._settings, self._scratch = star, settings, scratch
-        self.extract = extract
-        self.place = "row"
+    def __init__(
+        self, star: Star, options: LoadOptions, settings: Settings, name: str, scratch: Scratch
+    ) -> None:
+        self._star, self._settings, self._name, self._scratch = star, settings, name, scratch
+        self.options = options
         self.notes: list[str] = []
-        self.mark: dict[str, str] | None = None
+        self.watermark: dict[str, str] | None = None
         self._is_new: Callable[[Sequence[str]], bool] | None = None
 
     def take(
@@ -38,19 +40,19 @@ class TableSource:
         delimiter: str | None = None,
         null: str | None = None,
         incremental: str | None = None,
-        mark: Any = None,
+        watermark: Any = None,
     ) -> None:
         """The arguments after `rows` are for a file; a query has types and its own filter."""
-        reader = RowReader(self._star, header, self.extract, self._settings)
-        reader.require_columns()
-        self._note_gaps(reader)
+        self._header = tuple(header)
+        tables = match_tables(self._star, header, self.options, self._settings)
+        self._note_gaps(tables)
         kinds: dict[int, TypeName] = {}
-        for table in reader.tables:
-            for slot, number in table.columns.items():
-                field = table.fields.get(slot)
+        for each in tables:
+            for slot, number in each.columns.items():
+                field = each.table.slots.get(slot)
                 if field and kinds.get(number, "text") == "text":
                     kinds[number] = "text" if field.map else field.type
-        marked = mark_column(header, incremental) if incremental else None
+        marked = watermark_column(header, incremental) if incremental else None
         if marked is not None:
             kinds.setdefault(marked, "timestamptz")
         survey = Survey(kinds)
@@ -61,29 +63,29 @@ class TableSource:
             survey.add(whole)
             self._scratch.spool(chunk)
         formats = survey.formats()
-        doubts = survey.doubts(delimiter, null is not None) if delimiter else {}
-        self.extract = self.extract.model_copy(
+        ambiguities = survey.ambiguities(delimiter, null is not None) if delimiter else {}
+        self.options = self.options.model_copy(
             update={
                 "formats": {header[number]: each for number, each in formats.items()},
-                "doubts": {header[number]: each for number, each in doubts.items()},
+                "ambiguities": {header[number]: each for number, each in ambiguities.items()},
             }
         )
-        self.place = "line" if delimiter else "row"
-        self._reader = RowReader(self._star, header, self.extract, self._settings)
+        self._counts: Literal["line", "row"] = "line" if delimiter else "row"
+        self._tables = match_tables(self._star, header, self.options, self._settings)
         if marked is not None:
-            self._filter(marked, formats.get(marked), mark)
+            self._filter(marked, formats.get(marked), watermark)
 
-    def _note_gaps(self, reader: RowReader) -> None:
-        read = {number for table in reader.tables for number in table.columns.values()}
-        if unread := [name for n, name in enumerate(reader.header) if name and n not in read]:
+    def _note_gaps(self, tables: Sequence[TableColumns]) -> None:
+        read = {number for table in tables for number in table.columns.values()}
+        if unread := [name for n, name in enumerate(self._header) if name and n not in read]:
             self.notes.append(f"Columns that the model doesn't read: {', '.join(unread)}.")
-        for each in reader.tables:
-            if absent := [n for n in each.fields if n not in each.columns and n[0] != "\0"]:
+        for each in tables:
+            if absent := [name for name in each.table.all_fields if name not in each.columns]:
                 self.notes.append(f"Not in the source, for {each.table.name}: {', '.join(absent)}.")
 
-    def _filter(self, marked: int, format: str | None, old_mark: Any) -> None:
+    def _filter(self, marked: int, format: str | None, old_watermark: Any) -> None:
         def value(row: Sequence[str]) -> Any:
-            text = row[marked] if len(row) == len(self._reader.header) else ""
+            text = row[marked] if len(row) == len(self._header) else ""
             kind: TypeName = "numeric" if text.isdigit() else "timestamptz"
             try:
                 return read_value(
@@ -92,42 +94,39 @@ class TableSource:
             except ValueError:
                 return None  # The row is read, so that it loads or is rejected on its merits.
 
-        mark, older, readable = old_mark, 0, False
+        watermark, older, readable = old_watermark, 0, False
         try:
             for _, row in self._scratch.spooled():
                 if (found := value(row)) is not None:
-                    older += old_mark is not None and found < old_mark
-                    mark, readable = advanced(mark, found), True
+                    older += old_watermark is not None and found < old_watermark
+                    watermark, readable = advanced(watermark, found), True
         except TypeError:
             raise StarfeedError("the --incremental column mixes numbers and times") from None
         if not readable and self._scratch.rows:
             raise ConfigError("--incremental needs a column of whole numbers or times")
-        self.mark = stored_mark(mark)
+        self.watermark = stored_watermark(watermark)
         if older:
-            self.notes.append(f"Rows from before the high-water mark, passed over: {older:,}.")
-            self._is_new = lambda row: (found := value(row)) is None or found >= old_mark
+            self.notes.append(f"Rows from before the watermark, passed over: {older:,}.")
+            self._is_new = lambda row: (found := value(row)) is None or found >= old_watermark
 
-    def entries(self, progress: Callable[[float], None]) -> Iterator[Entry]:
+    def envelopes(self, progress: Callable[[float], None]) -> Iterator[tuple[Envelope, int]]:
         """Dimensions first, a row at a time; then each fact table, a record at a time."""
-        tables = self._reader.tables
-        dimensions = [each for each in tables if isinstance(each.table, Dimension)]
-        passes = ([dimensions] if dimensions else []) + [[t] for t in tables if t not in dimensions]
-        now, total, done = datetime.now(UTC), self._scratch.rows * len(passes), 0
+        dimensions = [each for each in self._tables if not each.table.as_of]
+        passes = [dimensions] if dimensions else []
+        passes += [[each] for each in self._tables if each not in dimensions]
+        numbers, total, done = count(1), self._scratch.rows * len(passes), 0
         for fed in passes:
             names = tuple(each.table.table for each in fed)
+            origin = LoadOrigin(self._name, self._counts, self.options, names)
             groups = ([row] for row in self._rows()) if fed is dimensions else self._records(fed[0])
             for group in groups:
-                rows = [row for _, row in group]
-                entry = Entry(group[0][0], len(rows) * sum(map(len, rows[0])), names, rows, [])
-                try:
-                    reading = self._reader.read(rows, fed, now)
-                    entry.records, entry.skipped = reading.records, reading.skipped
-                except RejectionError as error:
-                    entry.rejection = error.with_traceback(None)
-                done += len(rows)
-                if done % 1024 < len(rows):
+                body = Rows(self._header, [row for _, row in group])
+                envelope = Envelope(origin, "csv", body, may_repeat=True)
+                envelope.line, envelope.load_row = group[0][0], next(numbers)
+                done += len(group)
+                if done % 1024 < len(group):
                     progress(done / total)
-                yield entry
+                yield envelope, len(group) * sum(map(len, group[0][1]))
 
     def _rows(self) -> Iterator[Numbered]:
         rows, is_new = self._scratch.spooled(), self._is_new
@@ -140,12 +139,12 @@ class TableSource:
             run: list[Numbered] = []
             last = None
             for each in self._rows():
-                spelled = fact.spelled_identity(each[1])
-                if run and (spelled != last or not spelled[0]):
+                cells = fact.identity_cells(each[1])
+                if run and (cells != last or not cells[0]):
                     yield run
                     run = []
                 run.append(each)
-                last = spelled
+                last = cells
             if run:
                 yield run
 
@@ -155,12 +154,9 @@ class TableSource:
 
         def name(line: int, row: list[str]) -> str:
             identity = fact.identity(row)
-            return f"={member_text(identity)}" if identity else f"?{line}"
+            return f"={key_text(identity)}" if identity else f"?{line}"
 
         return self._scratch.grouped((name(*run[0]), run) for run in runs())
-
-    def body(self, entry: Entry) -> bytes:
-        return as_csv([self._reader.header, *entry.original])
 
 
 def _chunks(rows: Iterable[Numbered]) -> Iterator[list[Numbered]]:

@@ -1,4 +1,4 @@
-"""High-water marks: the greatest value that an incremental load has read, with its type."""
+"""Watermarks: the greatest value that an incremental load has read, with its type."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,28 +21,28 @@ _TYPES: dict[type, Callable[[str], Any]] = {
 }
 
 
-def mark_column(header: list[str], name: str) -> int:
+def watermark_column(header: list[str], name: str) -> int:
     names = [bare(each) for each in header]
     if bare(name) not in names:
         raise ConfigError(f"the source has no column {name!r} for --incremental")
     return names.index(bare(name))
 
 
-def advanced(mark: Any, value: Any) -> Any:
-    """A time still to come is a slip, and as the mark it would hide every later row."""
-    if value is None or (mark is not None and value <= mark):
-        return mark
+def advanced(watermark: Any, value: Any) -> Any:
+    """A time still to come is a slip, and as the watermark it would hide every later row."""
+    if value is None or (watermark is not None and value <= watermark):
+        return watermark
     moment = value
     if isinstance(value, str):  # as SQLite keeps times
         with suppress(ValueError):
             moment = datetime.fromisoformat(value)
     now = datetime.now(UTC)
     if isinstance(moment, datetime):
-        return mark if moment.replace(tzinfo=moment.tzinfo or UTC) > now else value
-    return mark if isinstance(moment, date) and moment > now.date() else value
+        return watermark if moment.replace(tzinfo=moment.tzinfo or UTC) > now else value
+    return watermark if isinstance(moment, date) and moment > now.date() else value
 
 
-def stored_mark(value: Any) -> dict[str, str] | None:
+def stored_watermark(value: Any) -> dict[str, str] | None:
     if value is None:
         return None
     kind = next((kind for kind in _TYPES if isinstance(value, kind)), None)
@@ -51,6 +51,6 @@ def stored_mark(value: Any) -> dict[str, str] | None:
     return {"type": kind.__name__, "value": value.hex() if kind is bytes else as_text(value)}
 
 
-def mark_value(mark: dict[str, str] | None) -> Any:
+def watermark_value(watermark: dict[str, str] | None) -> Any:
     readers = {kind.__name__: read for kind, read in _TYPES.items()}
-    return mark and readers[mark["type"]](mark["value"])
+    return watermark and readers[watermark["type"]](watermark["value"])

@@ -1,107 +1,103 @@
-"""Checks the star against starfeed's own books, a page at a time."""
+"""Checks the star against what its log gives, a page at a time."""
 
 from collections.abc import Iterator
 
-from starfeed.control.log import logged_members, read_logs
+from starfeed.control.log import whole_logs
+from starfeed.history.entry import Entry
+from starfeed.history.facts import fold_fact
 from starfeed.history.fold import Version, fold, rules_of
-from starfeed.model.records import Record, Values, member_key, member_text
-from starfeed.model.star import Dimension, Fact, Star
+from starfeed.model.records import Record, Values, key_text
+from starfeed.model.star import Dimension, Fact, Star, Table
 from starfeed.operations.verify.verdict import Verdict
 from starfeed.postgres.connection import Connection
-from starfeed.postgres.sql import columns, etl_table, listed, same, star_table, unnest
+from starfeed.postgres.sql import etl_table, listed, star_table
+from starfeed.star.facts import read_rows
 from starfeed.star.versions import is_unknown, read_versions
 
 _PAGE = 5000
 
 
-class BookChecker:
-    """Versions against the change log, and fact rows against their head rows."""
-
+class LogChecker:
     def __init__(self, connection: Connection, star: Star, verdict: Verdict) -> None:
         self._connection, self._star, self.verdict = connection, star, verdict
 
-    async def history(self, dimension: Dimension) -> None:
+    async def versions(self, dimension: Dimension) -> None:
         connection, star, name = self._connection, self._star, dimension.table
         accounted = 0
-        async for members in logged_members(connection, star, dimension):
-            logs = await read_logs(connection, star, dimension, list(members))
-            versions = await read_versions(connection, star, dimension, list(members.values()))
-            for (member, key), stored in zip(members.items(), versions, strict=True):
+        async for logs in whole_logs(connection, star, dimension):
+            asked = [(log[0].record.key, None) for log in logs.values()]
+            versions = await read_versions(connection, star, dimension, asked)
+            for log, stored in zip(logs.values(), versions, strict=True):
                 accounted += sum(not version.inferred for version in stored)
-                for rule, surrogate, detail in _differences(dimension, logs[member], stored):
+                for rule, surrogate, detail in _wrong_versions(dimension, log, stored):
                     row: Values = {} if surrogate is None else {dimension.surrogate: surrogate}
-                    row |= dict(zip(dimension.key, key, strict=True))
+                    row |= dict(zip(dimension.key, log[0].record.key, strict=True))
                     self.verdict.add(name, rule, row, detail)
         real = f"NOT is_inferred AND NOT ({is_unknown(dimension)})"
-        await self._strays(dimension, real, accounted, "change", "dimension")
+        await self._strays(dimension, [*dimension.key, dimension.surrogate], real, accounted)
         for (member,) in await connection.fetch(
-            f"""SELECT DISTINCT member FROM {etl_table(star, "erased")}
-                JOIN {etl_table(star, "change")} USING (dimension, member)
-                WHERE dimension = $1 AND "values" <> '{{}}' LIMIT {_PAGE}""",
-            dimension.name,
+            f"""SELECT DISTINCT business_key FROM {etl_table(star, "erased")}
+                JOIN {etl_table(star, "change")} USING (table_name, business_key)
+                WHERE table_name = $1 AND "values" <> '{{}}' LIMIT {_PAGE}""",
+            name,
         ):
-            self.verdict.add(name, "not erased", {"member": member}, "its change log has values")
+            self.verdict.add(name, "not erased", {"member": member}, "its log has values")
 
-    async def lines(self, fact: Fact) -> None:
-        connection, star = self._connection, self._star
-        last = (
-            "CASE WHEN min(line_number) = 1 THEN max(line_number) END" if fact.lines else "count(*)"
-        )
-        accounted, after = 0, ""
-        while heads := await connection.fetch(
-            f"""SELECT member, rows FROM {etl_table(star, "fact_head")}
-                WHERE fact = $1 AND member > $2 ORDER BY member LIMIT {_PAGE}""",
-            fact.name,
-            after,
-        ):
-            after = heads[-1]["member"]
-            keys = [member_key(fact, head["member"]) for head in heads]
-            found = await connection.fetch(
-                f"""SELECT found.* FROM {unnest(fact.key_types, numbered=True)}, LATERAL (
-                        SELECT count(*), coalesce({last}, 0),
-                            count(DISTINCT ROW({listed(fact.fields, "fact")}))
-                        FROM {star_table(star, fact.table)} AS fact
-                        WHERE {same(fact.key, "fact", "given")}
-                    ) AS found ORDER BY given.ctid""",
-                *columns(keys),
-            )
-            for key, (_, wanted), (count, highest, headers) in zip(keys, heads, found, strict=True):
-                accounted += count
-                if count != wanted or highest != wanted or headers > 1:
-                    detail = f"its latest revision has {wanted} lines; the table has {count}"
-                    detail += ", which disagree" if count == wanted else ""
-                    row = dict(zip(fact.key, key, strict=True))
-                    self.verdict.add(fact.table, "wrong lines", row, detail)
-        await self._strays(fact, "true", accounted, "fact_head", "fact")
+    async def facts(self, fact: Fact) -> None:
+        accounted = 0
+        async for logs in whole_logs(self._connection, self._star, fact):
+            records = [fold_fact(fact, log) for log in logs.values()]
+            keys = [record.key for record in records]
+            stored = await read_rows(self._connection, self._star, fact, keys)
+            for record, rows in zip(records, stored, strict=True):
+                accounted += len(rows)
+                for rule, row, detail in _wrong_rows(fact, record, rows):
+                    self.verdict.add(fact.table, rule, row, detail)
+        await self._strays(fact, list(fact.key), "true", accounted)
 
-    async def _strays(
-        self, table: Dimension | Fact, condition: str, accounted: int, books: str, owner: str
-    ) -> None:
-        """Rows whose key starfeed has no record of. A count shows whether there are any."""
+    async def _strays(self, table: Table, names: list[str], condition: str, accounted: int) -> None:
+        """Rows whose key has no log. A count shows whether there are any."""
         connection = self._connection
         source = f"FROM {star_table(self._star, table.table)} WHERE {condition}"
         if await connection.fetchval(f"SELECT count(*) {source}") == accounted:
             return
-        extra = [table.surrogate] if isinstance(table, Dimension) else []
-        cursor = await connection.cursor(f"SELECT {listed([*table.key, *extra])} {source}")
+        cursor = await connection.cursor(f"SELECT {listed(names)} {source}")
         while rows := await cursor.fetch(_PAGE):
-            members = [member_text(row[: len(table.key)]) for row in rows]
+            keys = [key_text(row[: len(table.key)]) for row in rows]
             known = await connection.fetch(
-                f"""SELECT DISTINCT member FROM {etl_table(self._star, books)}
-                    WHERE {owner} = $1 AND member = ANY($2::text[])""",
-                table.name,
-                members,
+                f"""SELECT DISTINCT business_key FROM {etl_table(self._star, "change")}
+                    WHERE table_name = $1 AND business_key = ANY($2::text[])""",
+                table.table,
+                keys,
             )
-            recorded = {row[0] for row in known}
-            for member, row in zip(members, rows, strict=True):
-                if member not in recorded:
+            logged = {row[0] for row in known}
+            for key, row in zip(keys, rows, strict=True):
+                if key not in logged:
                     self.verdict.add(table.table, "stray row", dict(row), "no record made it")
 
 
-def _differences(
-    dimension: Dimension, log: list[Record], stored: list[Version]
+def _wrong_rows(
+    fact: Fact, record: Record, rows: list[Values]
+) -> Iterator[tuple[str, Values, str]]:
+    """(rule, row, detail). A detail names columns, never their values."""
+    lines = () if record.deleted else record.lines or ({},)
+    numbers = [row["line_number"] if fact.lines else 1 for row in rows]
+    headers = {tuple(row[name] for name in record.values) for row in rows}
+    if numbers != list(range(1, len(lines) + 1)) or len(headers) > 1:
+        detail = f"its latest revision has {len(lines)} lines; the table has {len(rows)}"
+        detail += ", which disagree" if len(rows) == len(lines) else ""
+        yield "wrong lines", dict(zip(fact.key, record.key, strict=True)), detail
+        return
+    for row, line in zip(rows, lines, strict=True):
+        if names := [name for name, value in (record.values | line).items() if row[name] != value]:
+            named = {name: row[name] for name in fact.row_key}
+            yield "wrong value", named, f"its records give another {', '.join(names)}"
+
+
+def _wrong_versions(
+    dimension: Dimension, log: list[Entry], stored: list[Version]
 ) -> Iterator[tuple[str, int | None, str]]:
-    """(rule, surrogate key, detail). A detail names columns, never their values."""
+    """(rule, surrogate key, detail)."""
     wanted = {version.valid_from: version for version in fold(rules_of(dimension), log)}
     has_versions = bool(wanted)
     for version in stored:

@@ -5,16 +5,14 @@ from typing import Any
 
 from starfeed.control.batch import INDEXED_PLANS, in_zone
 from starfeed.history.fold import rules_of
-from starfeed.model.star import BATCH_COLUMNS, INFERRED_FROM, Dimension, Fact, Star
-from starfeed.operations.verify.against_log import BookChecker
+from starfeed.model.star import BATCH_COLUMNS, INFERRED_FROM, Dimension, Star, Table
+from starfeed.operations.verify.against_log import LogChecker
 from starfeed.operations.verify.verdict import Verdict
 from starfeed.postgres.connection import Connection
 from starfeed.postgres.sql import etl_table, listed, quote, star_table
 from starfeed.star.calendar import DATE_COLUMNS, DATE_TABLE
-from starfeed.star.repoint import expected_links
+from starfeed.star.repoint import expected_keys
 from starfeed.star.versions import is_unknown
-
-__all__ = ["Verdict", "verify"]
 
 _PAGE = 5000
 
@@ -22,20 +20,20 @@ _PAGE = 5000
 async def verify(connection: Connection, star: Star) -> Verdict:
     """Reads one snapshot, so it takes no lock that a worker would wait for."""
     verdict = Verdict()
-    rows, books = _RowChecker(connection, star, verdict), BookChecker(connection, star, verdict)
+    rows, log = _RowChecker(connection, star, verdict), LogChecker(connection, star, verdict)
     async with connection.transaction(isolation="repeatable_read", readonly=True):
         await connection.execute(in_zone(star))
         for table in star.tables.values():
-            await rows.links(table)
+            await rows.keys(table)
         await rows.calendar()
         for dimension in star.dimensions.values():
             await rows.flags(dimension)
             await rows.placeholders(dimension)
         await connection.execute(INDEXED_PLANS)
         for dimension in star.dimensions.values():
-            await books.history(dimension)
+            await log.versions(dimension)
         for fact in star.facts.values():
-            await books.lines(fact)
+            await log.facts(fact)
     return verdict
 
 
@@ -55,19 +53,19 @@ class _RowChecker:
         async for row in self._connection.cursor(sql, *values, prefetch=_PAGE):
             self.verdict.add(table, rule, dict(row), detail)
 
-    async def links(self, table: Dimension | Fact) -> None:
+    async def keys(self, table: Table) -> None:
         star, name = self._star, table.table
         count = f"SELECT count(*) FROM {star_table(star, name)}"
         self.verdict.rows[name] = await self._connection.fetchval(count)
-        names = table.row_key if isinstance(table, Fact) else (table.surrogate, *table.key)
+        names = table.row_key
         targets = dict.fromkeys(table.date_keys, (DATE_TABLE, "date_key"))
         for reference in table.references:
             dimension = star.dimensions[reference.dimension]
             targets[reference.column] = dimension.table, dimension.surrogate
-        for column, expected in expected_links(star, table).items():
+        for column, expected in expected_keys(star, table).items():
             (target, key), link = targets[column], f"linked.{quote(column)}"
             wrong = f"{link} IS DISTINCT FROM {expected}"
-            if isinstance(table, Fact) and column not in table.date_keys:
+            if table.as_of and column not in table.date_keys:
                 wrong += f" OR {link} IS NULL"
             await self._none(name, names, "wrong key", wrong, f"{column} is not the right one")
             dangling = f"""{link} IS NOT NULL AND NOT EXISTS (
@@ -94,7 +92,7 @@ class _RowChecker:
             self.verdict.add(DATE_TABLE, "partial year", {"year": year}, "days are missing")
 
     async def flags(self, dimension: Dimension) -> None:
-        names = (dimension.surrogate, *dimension.key)
+        names = dimension.row_key
         wrong = "is_current <> (valid_to IS NULL)"
         await self._none(
             dimension.table, names, "wrong flag", wrong, "is_current disagrees with valid_to"
@@ -106,7 +104,7 @@ class _RowChecker:
         wanted += [f"${n}::{dimension.value_types[name]}" for n, name in enumerate(values, 2)]
         await self._none(
             dimension.table,
-            (dimension.surrogate, *dimension.key),
+            dimension.row_key,
             "wrong placeholder",
             f"""(is_inferred OR {is_unknown(dimension)})
                 AND ROW({listed(["valid_from", "valid_to", *values])})

@@ -1,0 +1,27 @@
+"""Two different fact records with one key and time show that the key is not unique."""
+
+from collections.abc import Callable, Iterable
+
+from starfeed.errors import RejectionError
+from starfeed.model.records import Record
+from starfeed.model.star import Table
+
+# Remembers the first record under each identity, and says whether this one is equal to it.
+Memory = Callable[[str, Record], bool]
+
+
+def refuse_duplicates(fact: Table, records: Iterable[Record], agrees: Memory | None = None) -> None:
+    """Among these records, or with `agrees` among all that it has been shown."""
+    first: dict[str, Record] = {}
+
+    def agrees_here(identity: str, record: Record) -> bool:
+        return first.setdefault(identity, record).content() == record.content()
+
+    for record in records:
+        time = record.time and record.time.isoformat()
+        if not (agrees or agrees_here)(f"{record.business_key}\n{time}\n{record.sequence}", record):
+            raise RejectionError(
+                "duplicate_key",
+                f"{fact.name} {record.business_key[:80]}: two different records have this key and "
+                f"time, so {', '.join(fact.key)} is not unique; add to the key",
+            )

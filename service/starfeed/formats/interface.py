@@ -1,0 +1,32 @@
+"""What a format does. A new one implements `Reader`, and gets a line in `readers.py`."""
+
+from collections.abc import Container, Iterator
+from datetime import datetime
+from typing import Protocol
+
+from starfeed.model.envelope import Body
+from starfeed.model.records import Reading
+
+Member = tuple[str, str | None]  # a dimension's table, and the business key if it can be read
+
+
+class Inspection(Protocol):
+    """A look into a rejected body, which may be broken in any way."""
+
+    is_sound: bool  # False if it can't be taken apart, so that `members` may miss some
+
+    def members(self) -> Iterator[Member]:
+        """Those that the body has a record of."""
+
+    def redacted(self, erased: Container[Member]) -> bytes:
+        """The body without those members' values. It must be sound."""
+
+
+class Reader(Protocol):
+    """Reads the bodies of one origin. It finds each record's texts, and a `Builder` types them."""
+
+    def read(self, body: Body, now: datetime, max_weight: int) -> Reading:
+        """Raises RejectionError for a bad body, and nothing else. `now` is for `max_future`."""
+
+    def inspect(self, body: bytes) -> Inspection:
+        """Never raises."""

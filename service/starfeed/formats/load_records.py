@@ -1,0 +1,59 @@
+"""Records as a load builds them: each has a time, and may have an end."""
+
+from datetime import UTC, datetime, timedelta, tzinfo
+
+from starfeed.formats.records import Builder
+from starfeed.formats.values import FieldError, Raw, quoted
+from starfeed.model.load_options import LoadOptions
+from starfeed.model.records import Record, Values
+from starfeed.model.star import Control, Table
+from starfeed.model.times import read_time, start_of
+from starfeed.model.values import read_value
+from starfeed.settings import Settings
+
+
+class LoadBuilder(Builder):
+    def __init__(
+        self, table: Table, zone: tzinfo, settings: Settings, options: LoadOptions
+    ) -> None:
+        """`table` has the options applied to it already."""
+        super().__init__(table, zone, settings)
+        self._needs_time = True
+        self._default_time = options.default_time(table)
+        self._is_inclusive = options.until_inclusive
+
+    def _time_instead(self, values: Values) -> datetime:
+        if self._default_time is None:
+            raise FieldError("no_time", None, "has no time; pass --at for such rows")
+        return self._default_time
+
+    def end_of(self, record: Record, raw: Raw, now: datetime) -> Record | None:
+        text = raw[Control.UNTIL]
+        assert record.time is not None
+        try:
+            until = None if record.deleted or not text else self._until(text, record.time, now)
+        except ValueError as error:
+            complaint = FieldError("bad_value", Control.UNTIL, f"{quoted(text)} {error}")
+            raise self._rejection(raw, complaint) from None
+        if until is None:
+            return None
+        return Record(record.table, record.business_key, record.key, {}, until, deleted=True)
+
+    def _until(self, text: str, start: datetime, now: datetime) -> datetime | None:
+        if text.lower() == "infinity":
+            return None
+        field = self.table.controls[Control.UNTIL]
+        day = read_time(text, field.format).date()
+        if day.year > (now + self.table.max_future).year:
+            return None
+        if self._is_inclusive:
+            until = start_of(day + timedelta(days=1), self._zone)
+        else:
+            until = read_value(text, field.type, field.format, self._zone)
+        if until <= start:
+            # Only an end on the start's own day could be meant as the last valid day.
+            may_be = not self._is_inclusive and start - until < timedelta(days=1)
+            remedy = "is it --until-inclusive?" if may_be else "correct one of them"
+            raise ValueError(f"is not after the row's start, {start.astimezone(UTC)}; {remedy}")
+        # A delete that far ahead would mask the changes before it.
+        return None if until - now > self.table.max_future else until

@@ -1,0 +1,31 @@
+"""Finds one table's texts in a record element."""
+
+from collections.abc import Sequence
+
+from starfeed.formats.records import Builder
+from starfeed.formats.values import Raw
+from starfeed.formats.xml.document import Element
+from starfeed.formats.xml.walk import Pass, Walk
+from starfeed.model.weight import row_weight
+
+
+class TableReader:
+    def __init__(self, builder: Builder) -> None:
+        self.builder, self.table = builder, builder.table
+        table = builder.table
+        self.paths = {s: path for s, path in table.paths.items() if s not in table.line_fields}
+        self._walk = Walk(self.paths.items(), table.lines)
+        self._line_walk = Walk((name, field.path) for name, field in table.line_fields.items())
+        self.row_weight = row_weight(table)
+        # Whether a value that is sent once may be stored many times.
+        self.repeats = bool(table.lines) or any(path.up for path in self.paths.values())
+
+    def read(self, element: Element, shared: Pass) -> tuple[Raw, Sequence[Raw]]:
+        """The record's texts and its lines'. Its faults are left in `shared`."""
+        if shared.faults:
+            shared.faults = []
+        if self.table.lines is None:
+            return self._walk.read(element, shared), ()
+        shared.lines = []
+        raw, read_line = self._walk.read(element, shared), self._line_walk.read
+        return raw, [read_line(line, shared) for line in shared.lines]

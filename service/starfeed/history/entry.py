@@ -1,0 +1,89 @@
+"""An entry of the log: a record, how it arrived, and when it takes effect."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from hashlib import blake2b
+from typing import Any
+
+from starfeed.model.envelope import Arrival, ArrivalKind
+from starfeed.model.records import Reading, Record
+from starfeed.model.times import EPOCH
+from starfeed.model.values import canonical
+
+_LAST_RANK = 2**48 - 1
+_SHARED_QUEUE = ArrivalKind.SHARED_QUEUE
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    record: Record
+    arrival: Arrival
+    position: int  # among the records of its envelope
+    rank: int | None  # on a shared queue, where content takes the place of arrival
+    effective_at: datetime  # `wanted_at`, until `order.py` has placed it among its key's entries
+
+    @property
+    def wanted_at(self) -> datetime:
+        return _wanted_at(self.record, self.arrival)
+
+    @property
+    def is_implied(self) -> bool:
+        return self.arrival.kind is ArrivalKind.IMPLIED
+
+
+def entries_of(readings: Iterable[tuple[Reading, Arrival]]) -> Iterator[Entry]:
+    for reading, arrival in readings:
+        is_ranked, position = arrival.kind is _SHARED_QUEUE, 0
+        for record in reading.records:
+            rank = _rank(record) if is_ranked else None
+            yield Entry(record, arrival, position, rank, record.time or _wanted_at(record, arrival))
+            position += 1
+        for end in reading.ends:
+            implied = arrival._replace(kind=ArrivalKind.IMPLIED)
+            yield Entry(end, implied, position, None, _wanted_at(end, implied))
+            position += 1
+
+
+def given(entries: Iterable[Entry]) -> int:
+    """How many of the entries a source gave, which are the ones that its reader expects counted."""
+    return sum(not entry.is_implied for entry in entries)
+
+
+def _wanted_at(record: Record, arrival: Arrival) -> datetime:
+    time = record.time or arrival.message_time
+    assert time is not None, "a load gives each record a time"
+    return time
+
+
+def _rank(record: Record) -> int:
+    """An order among ties that is the same whoever loads them, and whenever."""
+    if record.deleted:
+        return _LAST_RANK  # Of an order and its cancellation, the second came later.
+    rows = [
+        sorted((name, None if value is None else canonical(value)) for name, value in row.items())
+        for row in (record.values, *record.lines)
+    ]
+    digest = blake2b(json.dumps(rows).encode(), digest_size=8).digest()
+    return int.from_bytes(digest) % _LAST_RANK
+
+
+def arrival_order(entry: Entry) -> tuple[Any, ...]:
+    arrival = entry.arrival
+    number = arrival.message_number or arrival.load_row or 0
+    # Release 0.1 numbered no messages, but made their times rise.
+    return arrival.batch_id, number, arrival.message_time or EPOCH, entry.position
+
+
+def history_order(entry: Entry) -> tuple[Any, ...]:
+    record = entry.record
+    return (
+        entry.effective_at,
+        record.time or entry.effective_at,
+        record.sequence is not None,
+        record.sequence,
+        entry.arrival.kind,
+        entry.rank,
+        arrival_order(entry),
+    )

@@ -1,0 +1,121 @@
+"""Puts a batch's entries into one key's log, reading no more of that log than it must.
+
+the entries                 what is read                  the fold starts from
+each follow the last        the last effective time       the open version
+are late, tied or replayed  the log from just before them the version in force there
+precede all the others      the whole log                 nothing
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from starfeed.history.entry import Entry, given
+from starfeed.history.order import Merged, append, merge
+from starfeed.history.resume import Start, resume
+from starfeed.model.star import Table
+
+_GROWTH = 16  # of the look-back, each time that it was too short
+
+# The effective time of a key's last entries, and whether one of them is a delete.
+Latest = tuple[datetime, bool]
+
+
+class Need(NamedTuple):
+    """The end of a log: from `since` on, and the `look_back` entries before, with their ties."""
+
+    since: datetime
+    look_back: int
+    # For a replay: `since` goes back to the earliest time that this batch or a later one wanted.
+    batch_id: int | None
+
+
+class Window(NamedTuple):
+    """The answer to a `Need`."""
+
+    need: Need
+    entries: list[Entry]  # in the order of history
+    is_whole: bool  # the log has no earlier entry
+
+
+@dataclass(slots=True)
+class Placed:
+    """What to write to a key's log, and what to fold."""
+
+    added: Sequence[Entry]
+    log: Sequence[Entry]  # to fold, up to the key's last entry
+    start: Start | None  # None if `log` is the whole log
+    is_first: bool  # the key had no entry before
+    is_in_order: bool = True  # `log` is `added`, so only the open version matters
+    # If logged entries have moved: all the entries that take the place of those from a time on.
+    rewrite: tuple[datetime, Sequence[Entry]] | None = None
+    repeats: int = 0
+    late: int = 0
+
+
+def place(
+    table: Table,
+    arrived: Sequence[Entry],
+    batch_id: int,
+    latest: Latest | None,
+    window: Window | None = None,
+) -> Placed | Need:
+    """Is called without a window first, and then again with the answer to each `Need`."""
+    if window:
+        return _among(table, arrived, window)
+    is_replay = arrived[0].arrival.batch_id != batch_id
+    if latest is None:
+        if not is_replay and append(arrived, None):
+            return Placed(arrived, arrived, None, True)
+        return _placed(arrived, merge([], arrived), 0, None, None)
+    last, is_delete = latest
+    if is_replay:
+        since = min(entry.wanted_at for entry in arrived)
+        return Need(since, 1, min(entry.arrival.batch_id for entry in arrived))
+    if not is_delete and append(arrived, last):
+        return Placed(arrived, arrived, Start(last), False)
+    return Need(min(entry.record.time or last for entry in arrived), 1, None)
+
+
+def _among(table: Table, arrived: Sequence[Entry], window: Window) -> Placed | Need:
+    old = window.entries
+    first, last = old[0].effective_at, old[-1].effective_at
+    merged = merge(old, arrived)
+    if not merged.added:
+        return Placed((), (), None, False, False, repeats=given(arrived))
+    changed_from = min(entry.effective_at for entry in merged.added)
+    changed_from = min(changed_from, merged.moved_from or changed_from)
+    found = resume(table, merged.log, merged.added, changed_from)
+    if found is None and not window.is_whole:
+        return window.need._replace(look_back=window.need.look_back * _GROWTH)
+    cut, start = found or (0, None)
+    return _placed(arrived, merged, cut, start, (first, last))
+
+
+def _placed(
+    arrived: Sequence[Entry],
+    merged: Merged,
+    cut: int,
+    start: Start | None,
+    span: tuple[datetime, datetime] | None,
+) -> Placed:
+    """`span` is from the first to the last of the logged entries that were read, if any."""
+    latest, late = span and span[1], 0
+    for entry in merged.added:
+        if entry.is_implied:
+            continue
+        if latest is not None and entry.effective_at < latest:
+            late += 1
+        else:
+            latest = entry.effective_at
+    return Placed(
+        merged.added,
+        merged.log[cut:],
+        start,
+        is_first=span is None,
+        is_in_order=False,
+        rewrite=(span[0], merged.log) if span and merged.moved_from else None,
+        repeats=given(arrived) - given(merged.added),
+        late=late,
+    )

@@ -1,0 +1,96 @@
+"""The envelope: one body on its way in, from a queue, a load or the rejects."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple, SupportsBytes
+
+from starfeed.model.load_options import LoadOptions
+from starfeed.model.records import Decoded
+from starfeed.model.star import Star, Table
+
+Format = Literal["xml", "csv"]
+# A load hands over a part of its source as it has parsed it. Only a reject needs the bytes.
+Body = bytes | SupportsBytes
+
+
+class ArrivalKind(IntEnum):
+    """How a record came. Records of equal time and sequence apply in this order. It is stored."""
+
+    IMPLIED = 1  # an end or a return that a load infers
+    LOAD = 2
+    SHARED_QUEUE = 3  # ordering = "event_time", where the order of arrival means nothing
+    QUEUE = 4
+
+
+class Arrival(NamedTuple):
+    """An envelope's place in the order of arrival. A replay keeps it."""
+
+    kind: ArrivalKind
+    batch_id: int
+    message_number: int | None = None  # None for a load, and for what release 0.1 stored
+    message_time: datetime | None = None  # the time of its records that have none of their own
+    load_id: int | None = None
+    load_row: int | None = None  # counts the envelopes of a load, so a second run gives the same
+
+
+class QueueOrigin(NamedTuple):
+    queue: str
+
+    def tables(self, star: Star) -> list[Table]:
+        return [table for table in star.tables.values() if table.queue == self.queue]
+
+
+@dataclass(frozen=True, eq=False)
+class LoadOrigin:
+    source: str  # a file's name, or "query"
+    counts: Literal["line", "row"]  # what `Envelope.line` counts
+    options: LoadOptions
+    read_for: tuple[str, ...]  # those of the load's tables that these envelopes feed
+    queue = None
+
+    def tables(self, star: Star) -> list[Table]:
+        return [table for table in star.tables.values() if table.table in self.read_for]
+
+
+Origin = QueueOrigin | LoadOrigin
+
+
+class MessageId(NamedTuple):
+    """Digests, by which a publisher's retry is known."""
+
+    id: bytes
+    body: bytes
+
+
+@dataclass(slots=True)
+class Envelope:
+    """What is applied whole or rejected whole: a message, a row, or the rows of one fact."""
+
+    origin: Origin
+    format: Format
+    body: Body
+    headers: Callable[[], Mapping[str, Any]] = dict  # on demand, since few are ever asked for
+
+    # From a queue.
+    received_at: datetime | None = None
+    message_time: datetime | None = None  # its AMQP timestamp if that is usable, else `received_at`
+    fingerprint: bytes | None = None
+    message_id: MessageId | None = None
+
+    decoded: Decoded | None = None  # if its supplier has read it ahead of its batch
+    may_repeat: bool = False  # it may have been rejected before, and is then not stored again
+
+    # From a load.
+    line: int | None = None
+    load_row: int | None = None
+
+    # From the rejects. Any other envelope gets its arrival in its batch.
+    arrival: Arrival | None = None
+    reject_id: int | None = None
+
+    def placed(self, reason: str) -> str:
+        """A reason, after the envelope's place in its source if it has one."""
+        origin = self.origin
+        return f"{origin.counts} {self.line}: {reason}" if origin.queue is None else reason

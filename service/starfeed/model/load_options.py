@@ -1,0 +1,62 @@
+"""What a load adds to the model's reading of a record: its time, its end and its old key."""
+
+from dataclasses import replace
+from datetime import datetime
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from starfeed.errors import ConfigError
+from starfeed.model.paths import Path, named, parse_path
+from starfeed.model.star import Control, Field, Table
+
+T = TypeVar("T", bound=Table)
+
+
+class LoadOptions(BaseModel):
+    """How a load reads its source. They are stored with each reject, for the replay."""
+
+    model_config = ConfigDict(frozen=True)
+
+    tables: tuple[str, ...]
+    started_at: datetime
+    time: str | None = None
+    at: datetime | None = None
+    until: str | None = None
+    until_inclusive: bool = False
+    keep_keys: str | None = None
+    # Only for rows, by header: the format that the column's cells settled, or what they left open.
+    formats: dict[str, str] = {}
+    ambiguities: dict[str, tuple[str, ...]] = {}
+
+    def default_time(self, table: Table) -> datetime | None:
+        """On a live table, an old extract that was taken for new would undo later changes."""
+        return self.at or (None if table.queue or self.time else self.started_at)
+
+    def applied_to(self, table: T) -> T:
+        """The table as this load reads it."""
+        controls = dict(table.controls)
+        if self.time:
+            controls[Control.TIME] = Field("time", "timestamptz", _column_path(self.time))
+        has_versions = table.as_of is None
+        if self.until and has_versions:
+            format = controls[Control.TIME].format if Control.TIME in controls else None
+            path = _column_path(self.until)
+            controls[Control.UNTIL] = Field("until", "timestamptz", path, format=format)
+        if self.keep_keys and has_versions:
+            controls[Control.KEPT_KEY] = Field("key", "bigint", _column_path(self.keep_keys), True)
+        return replace(table, controls=controls)
+
+
+def _column_path(text: str) -> Path:
+    try:
+        return parse_path(text)
+    except ValueError:
+        return named(text)
+
+
+def no_time(table: Table) -> ConfigError:
+    return ConfigError(
+        f"{table.name} has a queue, and these rows have no time, so they could undo live changes; "
+        "pass --at with the moment of the extract, or --time COLUMN"
+    )

@@ -1,0 +1,84 @@
+"""A warehouse that release 0.1 wrote opens whole, and goes on as if it had always been this one."""
+
+from pathlib import Path
+
+import pytest
+
+from starfeed.model.load import parse_model
+from tests.support.format_1 import story
+from tests.support.harness import customer
+from tests.support.loading import replayed, stored
+from tests.support.models import assert_sound
+from tests.support.reference import expected, in_effect
+from tests.support.translation import MODEL, message, snapshot
+
+STAR = ("dw.dim_customer", "dw.dim_product", "dw.fact_order_line", "dw.fact_reading", "dw.dim_date")
+OPEN_REJECTS = len(story.REJECTED) + 1
+
+
+@pytest.fixture
+async def old(database, starfeed):
+    dump = Path(story.__file__).with_name("warehouse.sql").read_text()
+    await database.connection.execute(dump)
+    starfeed.use_model(story.MODEL)
+    database.star = parse_model(story.MODEL)
+    return database
+
+
+async def test_the_upgrade_changes_no_row_and_traffic_goes_on(old, starfeed):
+    before = await stored(old, *STAR)
+    assert "starfeed migrate" in starfeed("run", "--drain", code=2).stderr
+    starfeed("migrate")
+    assert await stored(old, *STAR) == before
+    await assert_sound(old, OPEN_REJECTS)
+
+    # What was in flight at the last stop comes back, with one message that was not committed.
+    for event, time in [*story.BEFORE[-len(story.IN_FLIGHT) :], story.AFTER[0]]:
+        starfeed.publish(message(event), timestamp=int(time.timestamp()))
+    with starfeed.channel() as channel:
+        deliveries = channel.consume("customer")
+        for _ in range(len(story.IN_FLIGHT) + 1):
+            next(deliveries)
+    starfeed("run", "--drain")
+    for event, time in story.AFTER[1:]:
+        await old.load(message(event), timestamp=time)
+    await old.load(customer(story.ERASED, 5, city="Xanadu"))
+
+    (row,) = starfeed.json("rejects", "show", "--reason", "line 3: ")
+    mended = row["body"].replace("NULL", "B")
+    assert await replayed(old, row["reject_id"], corrected=mended) == [None]
+    await old.connection.execute("UPDATE etl.reject SET body = substr(body, 2)")
+    assert await replayed(old) == [None] * len(story.REJECTED)
+
+    found = await snapshot(old.connection)
+    erased = found.versions.pop(("customer", story.ERASED))
+    assert [set(version.values.values()) for version in erased] == [{None}, {None}]
+    assert found == expected(MODEL, [*in_effect(story.BEFORE + story.AFTER), *story.LOADED])
+    await assert_sound(old)
+
+
+async def test_what_it_had_loaded_is_known_for_a_repeat(old, starfeed):
+    starfeed("migrate")
+    before = await stored(old, *STAR, "etl.reject")
+    starfeed("load", "customer", "--file", "-", *story.EXTRACT_OPTIONS, input=story.EXTRACT, code=1)
+    entries = await old.value("SELECT count(*) FROM etl.change")
+    assert entries == await old.value(
+        "SELECT count(*) FROM etl.change WHERE batch_id < (SELECT max(batch_id) FROM etl.batch)"
+    )
+    await old.load(*story.READINGS[:2])
+    assert await old.value("SELECT count(*) FROM etl.change") == entries
+    await old.load(*story.READINGS)
+    assert await stored(old, *STAR, "etl.reject") == before
+    assert await old.rows(
+        """SELECT table_name, count(*) FROM etl.change
+           WHERE load_id IS NOT NULL GROUP BY 1 ORDER BY 1"""
+    ) == [("dim_customer", 3), ("fact_order_line", 1)]
+
+
+async def test_the_model_may_change_in_the_same_step(old, starfeed):
+    model = story.MODEL.replace("status = {}", "channel = {}").replace(
+        "city = { scd = 2", "city = { scd = 1"
+    )
+    await old.migrate(model, allow_destructive=True)
+    await assert_sound(old, OPEN_REJECTS)
+    assert await old.value("""SELECT count(*) FROM etl.change WHERE "values" ? 'status'""") == 0
