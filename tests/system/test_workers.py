@@ -1,10 +1,20 @@
 """Several workers on one queue."""
 
+import asyncio
 import signal
+import threading
 
 from starfeed.model.load import builtin_text
 from tests.support.harness import customer, eventually, product
-from tests.support.moves import ONLY_CUSTOMERS, assert_history, cities, consuming, move
+from tests.support.moves import (
+    ONLY_CUSTOMERS,
+    assert_history,
+    cities,
+    consuming,
+    declare,
+    move,
+    quorum,
+)
 from tests.support.relay import COMMIT, Relay
 
 SHARED = builtin_text() + '\n[queues.customer]\nordering = "event_time"\n'
@@ -101,3 +111,28 @@ async def test_workers_on_an_older_model_stop(starfeed, warehouse):
     starfeed.use_model(model)
     starfeed("run", "--drain")
     assert await warehouse.rows("SELECT city, region FROM dw.dim_customer") == [("A", "North")]
+
+
+async def test_clean_stops_under_a_steady_flow_keep_the_order(starfeed, warehouse):
+    """A quorum queue takes back what is on its way to a cancelled consumer ahead of the rest."""
+    names, stopping = [], threading.Event()
+
+    def flow():
+        with starfeed.channel() as channel:
+            channel.confirm_delivery()
+            while not stopping.is_set():
+                names.append(f"C{len(names)}")
+                channel.basic_publish("", *customer(city=names[-1]))
+
+    declare(starfeed, quorum())
+    flowing = asyncio.create_task(asyncio.to_thread(flow))
+    try:
+        for _ in range(4):
+            worker = await consuming(starfeed, "--batch-size", 1)
+            worker.process.terminate()
+            assert worker.process.wait(30) == 0
+    finally:
+        stopping.set()
+        await flowing
+    starfeed("run", "--drain", *ONLY_CUSTOMERS)
+    await assert_history(warehouse.url, names)

@@ -17,6 +17,7 @@ from starfeed.errors import OutageError, StarfeedError
 # A quorum queue keeps the order of returned messages only if the next consumer takes them all
 # at once. So no setting changes the window, which also caps a batch, and the inbox bounds bytes.
 WINDOW = 4000
+STOP_CONSUMERS = 2  # that `stop` adds for a moment
 # About a millisecond's reading, which is then the most that a statement in flight waits.
 _PREVIEW_COUNT, _PREVIEW_BYTES = 50, 2**14
 # AMQP doesn't say which. From RabbitMQ 4.3, a timeout no longer closes the channel.
@@ -32,7 +33,7 @@ class Consumer:
         self._tag = ""
         self._news = asyncio.Event()
         self._asking: asyncio.Task[Depth | None] | None = None
-        self._received = 0
+        self._received = self._acknowledged = 0
         # The count that `_received` is bound to reach, going by what the broker said was ready.
         self._expected, self._expected_until = 0, 0.0
         self.lost: StarfeedError | None = None
@@ -65,14 +66,42 @@ class Consumer:
             await self._channel.basic_cancel(self._tag)
             await self._subscribe({})
 
-    async def stop(self) -> None:
-        """Returns once the queue has taken every acknowledgement. Gives back what is left."""
-        self._client.frames.on_deliveries = lambda _: None
-        self._inbox.clear()
+    async def cancel(self) -> None:
+        """Returns once the queue has taken every acknowledgement. For a queue without order."""
+        self._discard_all()
         async with answered():
-            # The queue itself answers a cancel, after all that was sent to it before.
             await self._channel.basic_cancel(self._tag)
+
+    async def stop(self) -> None:
+        """As `cancel`, but what is left goes back in order. After a cancel, a quorum queue takes
+        back the messages that are on their way ahead of those in hand.
+        """
+        self._discard_all()
+        async with answered():
+            # Either the queue fills the room that the acknowledgements made, or it runs out.
+            while self._received - self._acknowledged < WINDOW:
+                found = await self.ask_depth()
+                self.check()
+                if found and not found.ready:
+                    await self._hear_from_queue()
+                    break
+                await asyncio.sleep(0.01)
             await self._channel.close()
+
+    async def _hear_from_queue(self) -> None:
+        """The queue itself answers a subscription, after all that was sent to it before. A busy
+        channel sends its last acknowledgements only after the first such answer.
+        """
+        await self._channel.basic_qos(prefetch_count=1)
+        for _ in range(STOP_CONSUMERS):
+            await self._subscribe({"x-priority": -1})  # so that it gets no message
+
+    def _discard_all(self) -> None:
+        def count(deliveries: list[Delivery]) -> None:
+            self._received += len(deliveries)
+
+        self._client.frames.on_deliveries = count
+        self._inbox.clear()
 
     def abandon(self) -> None:
         """Gives every message back, without waiting for the broker."""
@@ -122,6 +151,7 @@ class Consumer:
         self.check()
         async with answered():
             await self._channel.basic_ack(last.tag, multiple=True)
+        self._acknowledged = last.tag
 
     def ask_depth(self) -> asyncio.Task[Depth | None]:
         """In the background, since the answer may wait behind a full inbox."""

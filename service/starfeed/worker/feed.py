@@ -49,7 +49,7 @@ class Feed:
 
     async def stop(self) -> None:
         """All that was committed has been acknowledged."""
-        await self.consumer.stop()
+        await self.consumer.cancel()
 
     async def leave_word(self) -> None:
         """The broker was lost, and the connection is closed."""

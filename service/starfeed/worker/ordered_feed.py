@@ -10,7 +10,7 @@ import structlog
 
 from starfeed.broker.addresses import HEARTBEAT_SECONDS
 from starfeed.broker.client import Client, answered
-from starfeed.broker.consumer import Consumer
+from starfeed.broker.consumer import STOP_CONSUMERS, Consumer
 from starfeed.broker.delivery import Delivery
 from starfeed.broker.queues import Depth, prompt_depth
 from starfeed.control import consumers
@@ -120,6 +120,7 @@ class OrderedFeed(Feed):
         await self._report(self._leftovers + 1, None)
 
     async def stop(self) -> None:
+        await self._report(self._leftovers + 1 + STOP_CONSUMERS, None)
         await self.consumer.stop()
         await self._lease.clear_checkpoint()
         for _ in range(20):  # The queue hears of the closed channel a moment later.
