@@ -20,8 +20,7 @@ STEADY_BURST, STEADY_SECONDS = 10, 0.1
 class Publisher:
     def __init__(self, url, posts):
         self.confirmed = []
-        self._parameters = pika.URLParameters(url)
-        self._parameters.heartbeat = 0  # It sits idle through the broker's freezes.
+        self.url = url
         self._posts = posts
         self._channel = self._failure = None
         self._lock = threading.RLock()
@@ -48,10 +47,13 @@ class Publisher:
         finally:
             self._lock.release()
 
-    def send(self, count):
+    def send_more(self, count):
+        with self.paused():
+            self.send(list(islice(self._posts, count)))
+
+    def send(self, burst):
         with self.paused():
             self._channel = self._channel or wait_for(self._connect, "the broker's queues")
-            burst = list(islice(self._posts, count))
             for post in burst:
                 properties = pika.BasicProperties(delivery_mode=2, message_id=post.message_id)
                 self._channel.basic_publish("", post.queue, post.body.encode(), properties)
@@ -65,8 +67,10 @@ class Publisher:
             self._channel = None
 
     def _connect(self):
+        parameters = pika.URLParameters(self.url)
+        parameters.heartbeat = 0  # It sits idle through the broker's freezes.
         try:
-            channel = pika.BlockingConnection(self._parameters).channel()
+            channel = pika.BlockingConnection(parameters).channel()
             for queue in QUEUES:
                 channel.queue_declare(queue, passive=True)
             channel.tx_select()
@@ -80,7 +84,7 @@ class Publisher:
                 if self._stopping.is_set():
                     return
                 try:
-                    self.send(STEADY_BURST)
+                    self.send_more(STEADY_BURST)
                 except Exception as error:
                     self._failure = error
                     return

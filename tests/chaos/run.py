@@ -3,18 +3,20 @@
 import asyncio
 import time
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import closing
 from random import Random
 from typing import NamedTuple
 
 from starfeed.postgres.connection import connected
-from starfeed.sandbox.fresh import fresh_database, fresh_vhost
 from tests.chaos.checks import check, in_flight
-from tests.chaos.faults import inflict, plan
+from tests.chaos.faults import Faults
+from tests.chaos.plan import plan
 from tests.chaos.publisher import Publisher
+from tests.chaos.snapshots import snapshots
 from tests.chaos.traffic import posts
 from tests.chaos.workers import Workers
 from tests.support.harness import Commands
+from tests.support.moves import declare
 from tests.support.queues import QUEUES
 
 
@@ -23,50 +25,50 @@ class Figures(NamedTuple):
     in_flight: int
     messages: Counter
     repeats: int  # publishers' retries, and redeliveries of what was committed
+    doubted: int  # versions of the short snapshots that were taken for redeliveries
     seconds: float
 
 
-def run(servers, folder, count, seed):
+def run(setup, folder, shares, seed):
     """Raises AssertionError if a promise is broken. The workers' logs go to `folder`.
 
     The seed fixes the faults and the stream of messages; the clock decides where they meet.
     """
-    started, faults, rabbitmq = time.monotonic(), plan(Random(seed), count), servers.rabbitmq
-    with ExitStack() as stack:
-        database = stack.enter_context(fresh_database(servers.postgres.url))
-        amqp = stack.enter_context(fresh_vhost(rabbitmq.url, rabbitmq.management_url))
-        starfeed = Commands(folder, database_url=database, amqp_url=amqp)
-        stack.enter_context(closing(starfeed))
-        starfeed("migrate")
+    started, faults = time.monotonic(), plan(Random(seed), shares)
+    starfeed = Commands(folder, database_url=setup.database_url, amqp_url=setup.amqp_urls[0])
+    with closing(starfeed):
+        for queue in setup.streams:
+            declare(starfeed, {"x-queue-type": "stream"}, queue)
+        starfeed("migrate", "--amqp-url", setup.routes[0].amqp_url)
         # RabbitMQ 4.2 can lose a quorum queue that was declared just before a crash.
-        rabbitmq.stop()
-        workers = Workers(starfeed)
-        rabbitmq.start()
+        setup.nodes[0].stop()
+        workers = Workers(starfeed, setup.routes)
+        setup.nodes[0].start()
 
         strikes = []
-        with Publisher(amqp, posts(Random(seed))).flowing() as publisher:
+        with Publisher(setup.amqp_urls[0], posts(Random(seed))).flowing() as publisher:
+            inflict = Faults(setup, workers, publisher, snapshots(Random(seed))).inflict
             for number, fault in enumerate(faults, 1):
-                strikes.append(strike := inflict(fault, servers, workers, publisher))
-                print(f"{strike.time:%T.%f} {number}/{count} {_name(fault)}", flush=True)
+                strikes.append(strike := inflict(fault))
+                print(f"{strike.time:%T.%f} {number}/{len(faults)} {fault.kind}", flush=True)
             for queue in QUEUES:
                 workers.next_to_commit(queue)
         workers.stop_all()
         starfeed("run", "--drain")
-        assert not any(map(starfeed.waiting, QUEUES)), "the drain left messages behind"
+        left = [queue for queue in QUEUES if queue not in setup.streams and starfeed.waiting(queue)]
+        assert not left, f"the drain left messages in {left}"
 
-        hits, repeats = asyncio.run(_examine(database, publisher.confirmed, strikes))
+        hits, repeats, doubted = asyncio.run(_examine(setup, publisher.confirmed, strikes))
         starfeed("verify")
-    assert hits > count / 2, f"only {hits} of {count} faults fell on messages in flight"
+    assert hits > len(faults) / 2, f"only {hits} of {len(faults)} faults fell on messages in flight"
+    kinds = Counter(str(fault.kind) for fault in faults)
     messages = Counter(post.kind for post in publisher.confirmed)
-    return Figures(Counter(map(_name, faults)), hits, messages, repeats, time.monotonic() - started)
+    return Figures(kinds, hits, messages, repeats, doubted, time.monotonic() - started)
 
 
-def _name(fault):
-    return f"{fault.target} {fault.action}"
-
-
-async def _examine(url, confirmed, strikes):
-    async with connected(url) as connection:
-        await check(connection, confirmed)
+async def _examine(setup, confirmed, strikes):
+    async with connected(setup.database_url) as connection:
+        doubted = await check(connection, confirmed)
+        assert not (doubted and "product" in setup.streams), "a stream's offsets leave no doubt"
         repeats = await connection.fetchval("SELECT sum(repeats)::bigint FROM etl.batch")
-        return await in_flight(connection, confirmed, strikes), repeats
+        return await in_flight(connection, confirmed, strikes), repeats, doubted

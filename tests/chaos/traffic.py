@@ -18,7 +18,7 @@ STAMPS_FROM = 10_000
 
 
 class Post(NamedTuple):
-    kind: str  # timed, untimed, untimed with id, retry or bad
+    kind: str  # timed, untimed, untimed with id, retry, bad, long snapshot or short snapshot
     queue: str
     body: str
     event: Change | Revision | None = None
@@ -26,7 +26,8 @@ class Post(NamedTuple):
 
 
 def is_untimed(member):
-    return int(str(member).removeprefix("P")) % ROUND_IDS >= FIRST_UNTIMED
+    number = str(member).removeprefix("P")
+    return not number.isdigit() or int(number) % ROUND_IDS >= FIRST_UNTIMED
 
 
 def posts(rng):
@@ -39,7 +40,7 @@ def posts(rng):
             yield from _untimed_pair(rng, base, serials)
             if rng.random() < 0.2:
                 serial = next(serials)
-                first = _untimed(_change(rng, base, "customer", serial, f"N{serial}"))
+                first = untimed(_change(rng, base, "customer", serial, f"N{serial}"))
                 yield first._replace(kind="untimed with id", message_id=f"id-{serial}")
                 retries += [Post("retry", first.queue, first.body, None, f"id-{serial}")] * 2
             # Often after the member's next change, which a retry that was applied would undo.
@@ -71,11 +72,11 @@ def _untimed_pair(rng, base, serials):
     common, unique = next(serials), next(serials)
     deleted = rng.random() < 0.15
     if table == "order":
-        yield _untimed(_revision(rng, base, common, 1, deleted))
-        yield _untimed(_revision(rng, base, unique, 2 + unique))
+        yield untimed(_revision(rng, base, common, 1, deleted))
+        yield untimed(_revision(rng, base, unique, 2 + unique))
     else:
-        yield _untimed(_change(rng, base, table, common, rng.choice("AB"), deleted))
-        yield _untimed(_change(rng, base, table, unique, f"N{unique}"))
+        yield untimed(_change(rng, base, table, common, rng.choice("AB"), deleted))
+        yield untimed(_change(rng, base, table, unique, f"N{unique}"))
 
 
 def _change(rng, base, dimension, serial, value, deleted=False):
@@ -95,7 +96,7 @@ def _revision(rng, base, serial, quantity, deleted=False):
     return Revision(key, time, hour(rng.randrange(EVENTS)), member(), items)
 
 
-def _untimed(event):
+def untimed(event):
     queue, body = message(event)
     return Post("untimed", queue, re.sub("<updatedat>.*</updatedat>", "", body), event)
 

@@ -10,26 +10,29 @@ BATCH_SIZES = (2000, 200, 40)
 
 
 class Workers:
-    def __init__(self, starfeed):
-        self._starfeed = starfeed
-        self.running = [self._start(size) for size in BATCH_SIZES]
+    def __init__(self, starfeed, routes):
+        self._starfeed, self._routes = starfeed, routes
+        self.running = [self._start(place) for place in range(len(routes))]
 
-    def next_to_commit(self, queue):
-        """Waits for a commit on the queue, and gives the worker that made it."""
+    def next_to_commit(self, *queues, meanwhile=lambda: None):
+        """Waits for a commit on any of the queues, and gives the worker that made it."""
+        names = [f'"{queue}"'.encode() for queue in queues]
         offsets = {worker: worker.log_path.stat().st_size for worker in self.running}
 
         def committer():
             self.require_alive()
+            meanwhile()
             for worker, offset in offsets.items():
                 with worker.log_path.open("rb") as log:
                     log.seek(offset)
                     if any(
-                        b'"committed"' in line and f'"{queue}"'.encode() in line for line in log
+                        b'"committed"' in line and any(name in line for name in names)
+                        for line in log
                     ):
                         return worker
             return None
 
-        return wait_for(committer, f"a commit on the queue {queue}")
+        return wait_for(committer, f"a commit on {' or '.join(queues)}")
 
     def require_alive(self):
         for worker in self.running:
@@ -54,13 +57,14 @@ class Workers:
         for worker in self.running:
             _terminate(worker)
 
-    def _start(self, batch_size):
-        self._starfeed.set(batch_size=batch_size)
-        return self._starfeed.start()
+    def _start(self, place):
+        route = self._routes[place]
+        urls = "--database-url", route.to_database.url, "--amqp-url", route.amqp_url
+        return self._starfeed.start("--batch-size", BATCH_SIZES[place], *urls)
 
     def _replace(self, worker):
         place = self.running.index(worker)
-        self.running[place] = self._start(BATCH_SIZES[place])
+        self.running[place] = self._start(place)
 
 
 def _terminate(worker):

@@ -10,6 +10,12 @@ COMMIT = b"COMMIT;"
 BASIC_ACK = b"\x00\x00\x00\x0d\x00\x3c\x00\x50"  # the frame's size, class and method
 
 
+def _shut(sockets):
+    for each in list(sockets):
+        with suppress(OSError):  # It has closed already.
+            each.shutdown(socket.SHUT_RDWR)
+
+
 class Relay:
     def __init__(self, url):
         parts = urlsplit(url)
@@ -17,28 +23,29 @@ class Relay:
         self._listener = socket.create_server(("127.0.0.1", 0))
         login, port = parts.netloc.rpartition("@")[0], self._listener.getsockname()[1]
         self.url = parts._replace(netloc=f"{login}@127.0.0.1:{port}").geturl()
-        self._trigger = self._silent = self._swap = None
-        self._clients = set()
+        self._trigger = self._swap = None
+        self._clients, self._silent = set(), set()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def go_silent(self, *, before=None, after=None):
         """The next connection to send these bytes stays open, and carries nothing more."""
-        self._silent, self._delivers, self._trigger = None, bool(after), before or after
+        self._silent, self._delivers, self._trigger = set(), bool(after), before or after
+
+    def disarm(self):
+        self._trigger = None
 
     def swap(self, old, new):
         """The next time that a client sends `old`, the server gets `new`."""
         self._swap = old, new
 
     def is_silent(self):
-        return self._silent is not None
+        return bool(self._silent)
 
     def cut(self):
-        self._silent.shutdown(socket.SHUT_RDWR)
+        _shut(self._silent)
 
     def cut_all(self):
-        for client in list(self._clients):
-            with suppress(OSError):
-                client.shutdown(socket.SHUT_RDWR)
+        _shut(self._clients)
 
     def __enter__(self):
         return self
@@ -65,13 +72,13 @@ class Relay:
                     return
                 if source is client and self._swap and self._swap[0] in data:
                     data, self._swap = data.replace(*self._swap), None
-                if source is client and self._trigger and self._trigger in data:
+                if source is client and (trigger := self._trigger) and trigger in data:
                     break
                 (server if source is client else client).sendall(data)
             self._trigger = None
             if self._delivers:
                 server.sendall(data)
                 server.recv(2**16)  # the answer that the client never gets
-            self._silent = client
+            self._silent.add(client)
             while client.recv(2**16):
                 pass
