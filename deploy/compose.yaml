@@ -9,7 +9,7 @@ x-starfeed: &starfeed
     STARFEED_AMQP_URL: amqp://starfeed:${STARFEED_PASSWORD:-starfeed}@rabbitmq/
   init: true
   read_only: true
-  tmpfs: [/tmp]
+  volumes: [/tmp] # Large messages wait there, so it is on disk and not in memory.
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 

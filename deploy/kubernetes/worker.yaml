@@ -69,7 +69,7 @@ spec:
         - name: model
           configMap: {name: starfeed-model}
         - name: tmp
-          emptyDir: {sizeLimit: 1Gi}
+          emptyDir: {sizeLimit: 4Gi} # Large messages wait there: up to 1 GiB a queue.
 ---
 # For Prometheus to find every worker, those that aren't ready above all.
 apiVersion: v1

@@ -79,7 +79,7 @@ def status(
     model: flag.Model = None,
 ) -> None:
     """Show queue depths, freshness, recent batches, rejects and inferred members."""
-    from starfeed.console.spelling import duration
+    from starfeed.console.display import duration
     from starfeed.console.status import gather_status
 
     settings, star = configure(database_url=database_url, amqp_url=amqp_url, model=model)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from starfeed.console.spelling import duration, number
+from starfeed.console.display import duration, number
 from starfeed.model.star import Star
 from starfeed.operations.status import activity, last_commits
 from starfeed.postgres.connection import Connection

@@ -14,7 +14,7 @@ import jinja2
 import structlog
 from aiohttp import web
 
-from starfeed.console import spelling
+from starfeed.console import display
 from starfeed.console.pages import PAGES, PageError, Request
 from starfeed.control.stored import read_star
 from starfeed.errors import StarfeedError
@@ -87,7 +87,7 @@ class _Console:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        for spell in (spelling.number, spelling.duration, spelling.moment, spelling.visible):
+        for spell in (display.number, display.duration, display.moment, display.visible):
             self.templates.filters[spell.__name__] = spell
 
     async def answer(self, request: web.BaseRequest) -> web.Response:

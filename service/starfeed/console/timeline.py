@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 from typing import Any
 
-from starfeed.console.spelling import moment
+from starfeed.console.display import moment
 from starfeed.model.star import INFERRED_FROM, Dimension
 
 VERSIONS = 20

@@ -25,17 +25,17 @@ def _found(star: Star, table: Table, reference: Reference) -> str:
 
 def expected_keys(star: Star, table: Table) -> dict[str, str]:
     """SQL for the right value of each such column, in the row `linked`."""
-    links = {
+    expected = {
         column: date_key_sql(f"linked.{quote(name)}") for column, name in table.date_keys.items()
     }
     for reference in table.references:
         # A fact lacks a required reference only if the column was added after it.
         missing = UNKNOWN_KEY if reference.optional or table.as_of else "NULL"
-        links[reference.column] = (
+        expected[reference.column] = (
             f"CASE WHEN {_is_missing(reference)} THEN {missing} "
             f"ELSE {_found(star, table, reference)} END"
         )
-    return links
+    return expected
 
 
 async def repoint_all(batch: Batch, table: Table) -> None:

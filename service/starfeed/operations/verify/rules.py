@@ -63,14 +63,14 @@ class _RowChecker:
             dimension = star.dimensions[reference.dimension]
             targets[reference.column] = dimension.table, dimension.surrogate
         for column, expected in expected_keys(star, table).items():
-            (target, key), link = targets[column], f"linked.{quote(column)}"
-            wrong = f"{link} IS DISTINCT FROM {expected}"
+            (target, key), pointer = targets[column], f"linked.{quote(column)}"
+            wrong = f"{pointer} IS DISTINCT FROM {expected}"
             if table.as_of and column not in table.date_keys:
-                wrong += f" OR {link} IS NULL"
+                wrong += f" OR {pointer} IS NULL"
             await self._none(name, names, "wrong key", wrong, f"{column} is not the right one")
-            dangling = f"""{link} IS NOT NULL AND NOT EXISTS (
+            dangling = f"""{pointer} IS NOT NULL AND NOT EXISTS (
                 SELECT FROM {star_table(star, target)} AS target
-                WHERE target.{quote(key)} = {link})"""
+                WHERE target.{quote(key)} = {pointer})"""
             await self._none(name, names, "dangling key", dangling, f"{column} is not in {target}")
         # Old batches may have been pruned, so only ids from the first one kept must be there.
         batches = etl_table(star, "batch")
