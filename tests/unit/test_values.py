@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from starfeed.formats.values import FieldError, Validator
+from starfeed.model.field import Field
 from starfeed.model.paths import named
-from starfeed.model.star import Field
 from starfeed.model.values import PYTHON_TYPES, as_text, canonical, read_value
 
 BERLIN = ZoneInfo("Europe/Berlin")

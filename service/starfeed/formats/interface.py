@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 from datetime import datetime
 from typing import Protocol
 
-from starfeed.model.envelope import Body
+from starfeed.model.envelope import Envelope
 from starfeed.model.records import Reading
 
 Member = tuple[str, str | None]  # a dimension's table, and the business key if it can be read
@@ -25,7 +25,7 @@ class Inspection(Protocol):
 class Reader(Protocol):
     """Reads the bodies of one origin. It finds each record's texts, and a `Builder` types them."""
 
-    def read(self, body: Body, now: datetime, max_weight: int) -> Reading:
+    def read(self, envelope: Envelope, now: datetime, max_weight: int) -> Reading:
         """Raises RejectionError for a bad body, and nothing else. `now` is for `max_future`."""
 
     def inspect(self, body: bytes) -> Inspection:

@@ -1,23 +1,22 @@
 """Records as a load builds them: each has a time, and may have an end."""
 
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta
 
 from starfeed.formats.records import Builder
 from starfeed.formats.values import FieldError, Raw, quoted
+from starfeed.model.field import Control
 from starfeed.model.load_options import LoadOptions
 from starfeed.model.records import Record, Values
-from starfeed.model.star import Control, Table
+from starfeed.model.star import Table
 from starfeed.model.times import read_time, start_of
 from starfeed.model.values import read_value
 from starfeed.settings import Settings
 
 
 class LoadBuilder(Builder):
-    def __init__(
-        self, table: Table, zone: tzinfo, settings: Settings, options: LoadOptions
-    ) -> None:
+    def __init__(self, table: Table, settings: Settings, options: LoadOptions) -> None:
         """`table` has the options applied to it already."""
-        super().__init__(table, zone, settings)
+        super().__init__(table, settings)
         self._needs_time = True
         self._default_time = options.default_time(table)
         self._is_inclusive = options.until_inclusive
@@ -47,9 +46,9 @@ class LoadBuilder(Builder):
         if day.year > (now + self.table.max_future).year:
             return None
         if self._is_inclusive:
-            until = start_of(day + timedelta(days=1), self._zone)
+            until = start_of(day + timedelta(days=1), self.table.zone)
         else:
-            until = read_value(text, field.type, field.format, self._zone)
+            until = read_value(text, field.type, field.format, self.table.zone)
         if until <= start:
             # Only an end on the start's own day could be meant as the last valid day.
             may_be = not self._is_inclusive and start - until < timedelta(days=1)

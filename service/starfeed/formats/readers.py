@@ -8,7 +8,7 @@ from starfeed.formats.interface import Inspection, Member, Reader
 from starfeed.formats.load_records import LoadBuilder
 from starfeed.formats.records import Builder
 from starfeed.formats.rows.reader import RowsReader
-from starfeed.formats.xml.reader import XmlReader
+from starfeed.formats.tree.reader import TreeReader
 from starfeed.model.envelope import Envelope, Format, Origin
 from starfeed.model.file import QueueSpec
 from starfeed.model.records import Decoded
@@ -33,7 +33,7 @@ class Readers:
     def decode(self, envelope: Envelope, now: datetime, max_weight: int | None = None) -> Decoded:
         try:
             reader = self._readers.get((envelope.origin, envelope.format)) or self._add(envelope)
-            return reader.read(envelope.body, now, max_weight or self.max_weight)
+            return reader.read(envelope, now, max_weight or self.max_weight)
         except RejectionError as error:
             # Its traceback would keep the parsed body alive.
             error.__context__ = None
@@ -67,16 +67,18 @@ class Readers:
         if origin.queue is not None:
             tables, spec = star.fed_by(origin.queue), star.queues[origin.queue]
             needs_time = spec.ordering == "event_time"
-            builders = [Builder(table, star.zone, settings, needs_time) for table in tables]
-            return XmlReader(builders, spec, settings)
+            builders = [Builder(table, settings, needs_time) for table in tables]
+            return TreeReader(builders, spec, settings)
         options = origin.options
         if gone := [name for name in options.tables if name not in star.tables]:
             raise ConfigError(f"the model has no table {gone[0]} now")
         if format == "csv":
             return RowsReader(star, origin, settings)
         tables = [options.applied_to(table) for table in origin.tables(star)]
-        builders = [LoadBuilder(table, star.zone, settings, options) for table in tables]
-        return XmlReader(builders, QueueSpec(), settings)
+        builders = [
+            LoadBuilder(each, settings, options) for table in tables for each in table.sources
+        ]
+        return TreeReader(builders, QueueSpec(), settings)
 
 
 class _Unreadable:

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime, tzinfo
+from datetime import datetime
 
 from starfeed.errors import RejectionError
 from starfeed.formats.interface import Member
+from starfeed.formats.lines import LineBuilder
+from starfeed.formats.references import KeyChecks
 from starfeed.formats.values import ControlValidator, Faults, FieldError, Raw, Validator
+from starfeed.model.field import Control
 from starfeed.model.records import Record, Values, key_text
-from starfeed.model.star import Control, Slot, Table
+from starfeed.model.star import Table
 from starfeed.model.times import instant
 from starfeed.settings import Settings
 
@@ -16,36 +19,26 @@ _TIME, _SEQUENCE, _DELETED = Control.TIME, Control.SEQUENCE, Control.DELETED
 
 
 class Builder:
-    def __init__(
-        self, table: Table, zone: tzinfo, settings: Settings, needs_time: bool = False
-    ) -> None:
-        self.table = table
-        self._zone = zone
+    def __init__(self, table: Table, settings: Settings, needs_time: bool = False) -> None:
+        """`table` is one source of a table."""
+        self.table, zone = table, table.zone
         self._needs_time = needs_time
-        self._max_key_bytes = settings.max_key_bytes
         key = [table.fields[name] for name in table.key]
-        self._whole = Validator(table.fields.values(), zone, table.as_of)
-        self._line = Validator(table.line_fields.values(), zone)
+        read = [field for field in table.attributes if field.is_read]
+        # Of a partial fact, only the result must have them.
+        optional = [field.name for field in read if table.as_of and not table.absent_is_null]
+        fields = [field for field in table.fields.values() if field.is_read]
+        self._whole = Validator(fields, zone, table.as_of, optional)
         self._key = Validator(key, zone)
         self._control = ControlValidator(table.controls, zone).typed
         # A delete needs only its key and its time, which for a fact may be its as_of.
-        if needs_time and table.as_of and table.as_of not in table.key:
-            key.append(replace(table.fields[table.as_of], required=False))
+        if needs_time:
+            key += [replace(field, required=False) for field in read if field.name == table.as_of]
         self._ending = Validator(key, zone, table.as_of)
-        names = [field.name for field in table.attributes]
-        self._nulls = dict.fromkeys(names) if table.absent_is_null else None
+        self._nulls = dict.fromkeys(field.name for field in read if table.absent_is_null)
         self._pins = Control.KEPT_KEY in table.controls
-        self._line_nulls = dict.fromkeys(table.line_fields)
-        fields = table.all_fields
-        # References that could be half given, or too long to be a key.
-        checked = [
-            reference.fields
-            for reference in table.references
-            if len(reference.fields) > 1 or fields[reference.fields[0]].type == "text"
-        ]
-        self._short_key = self._max_key_bytes // 4  # characters that can't make too many bytes
-        self._checked = [names for names in checked if names[0] not in table.line_fields]
-        self._checked_in_lines = [names for names in checked if names[0] in table.line_fields]
+        self._checks = KeyChecks(table, settings, of_lines=False)
+        self._lines = LineBuilder(table, settings).build if table.lines else None
 
     def wants(self, raw: Raw) -> bool:
         return all((raw.get(each) or "").casefold() in each.accepted for each in self.table.where)
@@ -61,7 +54,7 @@ class Builder:
     def build(self, raw: Raw, lines: Sequence[Raw], faults: Faults, now: datetime) -> Record:
         table, control = self.table, self._control
         try:
-            deleted = _DELETED in raw and bool(control(raw, _DELETED))
+            deleted = table.deletes_all or (_DELETED in raw and control(raw, _DELETED))
             for slot, complaint in faults:
                 if not deleted or slot in (*self._ending.fields, _TIME, _SEQUENCE, _DELETED):
                     raise FieldError("bad_value", slot, complaint)
@@ -77,20 +70,21 @@ class Builder:
                     f"{time.isoformat()} is more than max_future ({table.max_future}) ahead, "
                     "and would mask every later change",
                 )
-            if self._checked and not deleted:
-                self._check_references(values, self._checked)
+            checks = self._checks
+            if checks.references and not deleted:
+                checks.check_references(values)
             key = tuple(map(values.pop, table.key))
             text = key_text(key)
-            if len(text) > self._short_key:
-                self._check_length(text, table.key[0])
+            if len(text) > checks.short:
+                checks.check_length(text, table.key[0])
             if deleted:
                 return Record(table.table, text, key, {}, time, sequence, True)
-            if self._nulls is not None and len(values) < len(self._nulls):
+            if len(values) < len(self._nulls):
                 values = self._nulls | values
-            typed_lines = self._lines(lines) if table.lines else ()
+            kept, removed = self._lines(lines) if self._lines else ((), None)
             pinned = self._pinned_key(raw) if self._pins else None
             return Record(
-                table.table, text, key, values, time, sequence, False, typed_lines, pinned
+                table.table, text, key, values, time, sequence, False, kept, pinned, removed
             )
         except FieldError as error:
             raise self._rejection(raw, error) from None
@@ -107,47 +101,7 @@ class Builder:
         as_of = values.get(self.table.as_of) if self.table.as_of else None
         if as_of is None:
             raise FieldError("no_time", _TIME, 'is missing, and ordering = "event_time" needs it')
-        return instant(as_of, self._zone)
-
-    def _lines(self, lines: Sequence[Raw]) -> tuple[Values, ...]:
-        if not lines:
-            raise FieldError("no_lines", None, "has no line; to cancel it, send it as deleted")
-        typed = self._line.all_typed(lines)
-        if typed is None or self._checked_in_lines:
-            for number, line in enumerate(lines):
-                try:
-                    values = typed[number] if typed else self._line.typed(line)
-                    self._check_references(values, self._checked_in_lines)
-                except FieldError as error:
-                    error.complaint += f" (line {number + 1})"
-                    raise
-        assert typed is not None
-        if sum(map(len, typed)) == len(typed) * len(self._line_nulls):
-            return typed
-        return tuple([self._line_nulls | values for values in typed])
-
-    def _check_references(self, values: Values, references: list[tuple[str, ...]]) -> None:
-        for names in references:
-            if len(names) == 1:
-                text = values.get(names[0]) or ""
-            else:
-                # A part that the record's own key shares is there even when the reference isn't.
-                own = [name for name in names if name not in self.table.key] or names
-                states = {(name in values, values.get(name) is None) for name in own}
-                if len(states) > 1 and any(name in values for name in own):
-                    slot = next(name for name in own if values.get(name) is None)
-                    raise FieldError("missing_value", slot, "is missing from a composite reference")
-                text = "".join(str(values.get(name) or "") for name in names)
-            if len(text) > self._short_key:
-                self._check_length(text, names[0])
-
-    def _check_length(self, key: str, slot: Slot) -> None:
-        if len(key.encode()) > self._max_key_bytes:
-            raise FieldError(
-                "key_too_long",
-                slot,
-                f"makes a key of more than {self._max_key_bytes:,} bytes (STARFEED_MAX_KEY_BYTES)",
-            )
+        return instant(as_of, self.table.zone)
 
     def _rejection(self, raw: Raw, error: FieldError) -> RejectionError:
         table, slot = self.table, error.slot

@@ -1,6 +1,6 @@
 """Text values to typed ones, by a pydantic validator made from the model's fields."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, time, tzinfo
 from decimal import Decimal
 from typing import Any
@@ -8,8 +8,8 @@ from typing import Any
 from pydantic_core import CoreSchema, SchemaValidator, ValidationError
 from pydantic_core import core_schema as schema
 
+from starfeed.model.field import Control, Field, Slot
 from starfeed.model.records import Values
-from starfeed.model.star import Control, Field, Slot
 from starfeed.model.times import in_zone, storable
 from starfeed.model.values import TypeName, as_text, read_value
 
@@ -94,12 +94,20 @@ def _schema(field: Field, zone: tzinfo, is_as_of: bool) -> CoreSchema:
 
 
 class Validator:
-    def __init__(self, fields: Iterable[Field], zone: tzinfo, as_of: str | None = None) -> None:
+    def __init__(
+        self,
+        fields: Iterable[Field],
+        zone: tzinfo,
+        as_of: str | None = None,
+        may_be_absent: Container[str] = (),
+    ) -> None:
+        """Required fields that are in `may_be_absent` only need a value if they are there."""
         self.fields: Mapping[str, Field] = {field.name: field for field in fields}
         row = schema.typed_dict_schema(
             {
                 name: schema.typed_dict_field(
-                    _schema(field, zone, name == as_of), required=field.required
+                    _schema(field, zone, name == as_of),
+                    required=field.required and name not in may_be_absent,
                 )
                 for name, field in self.fields.items()
             }

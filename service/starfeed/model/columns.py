@@ -1,41 +1,22 @@
 """A table's column specs, checked and expanded into fields, references and date keys."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, tzinfo
-from difflib import get_close_matches
 from typing import Any
 
-from starfeed.model.file import AttributeSpec, ColumnSpec, Scalar, SourceSpec
-from starfeed.model.paths import named, parse_path
-from starfeed.model.star import Dimension, Field, Generated, Reference
+from starfeed.model.column_spec import AttributeSpec, ColumnSpec, ControlSpec, Scalar
+from starfeed.model.field import Field
+from starfeed.model.mistakes import at
+from starfeed.model.paths import loose, named, parse_path
+from starfeed.model.star import Generated, Reference
 from starfeed.model.times import DAY_FIRST, MONTH_FIRST
 from starfeed.model.values import TypeName, as_text, decimal_mark, read_value
 
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _MAX_NAME_BYTES = 63
-
-
-class MistakeError(Exception):
-    """A mistake in the model file, as `place: what to do`."""
-
-
-@contextmanager
-def at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise MistakeError(f"{place}: {error}") from None
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    names = list(known)
-    # Swapped letters first: difflib finds `form` closer to `format` than to `from`.
-    close = [each for each in names if sorted(each) == sorted(name)]
-    close = close or get_close_matches(name, names, n=1)
-    return f"did you mean {close[0]!r}?" if close else f"choose from: {', '.join(names) or 'none'}"
 
 
 def check_name(name: str) -> None:
@@ -68,7 +49,7 @@ def _check_pattern(pattern: str) -> None:
     )
 
 
-def with_format(field: Field, spec: ColumnSpec | SourceSpec, zone: tzinfo) -> Field:
+def with_format(field: Field, spec: ColumnSpec | ControlSpec, zone: tzinfo) -> Field:
     """The field with the spec's `format` and `map`."""
     if spec.format is not None:
         if field.type in ("integer", "bigint", "numeric"):
@@ -84,29 +65,68 @@ def with_format(field: Field, spec: ColumnSpec | SourceSpec, zone: tzinfo) -> Fi
     return field
 
 
+def _is_shared(part: Field, header: Mapping[str, Field]) -> bool:
+    """Whether a part of a line's composite reference is a column of the record itself."""
+    twin = header.get(part.name)
+    return bool(twin and twin.type == part.type and twin.path.steps == part.path.steps)
+
+
 class Columns:
     """Collects one table's columns, and refuses two that would have one name."""
 
     def __init__(
-        self, reserved: Iterable[str], dimensions: Mapping[str, Dimension], zone: tzinfo
+        self,
+        reserved: Iterable[str],
+        keys: Mapping[str, Sequence[Field]],
+        zone: tzinfo,
+        own_name: str | None = None,
     ) -> None:
-        self._dimensions = dimensions
+        """`keys` are the dimensions' business keys, and `own_name` is this dimension's name."""
+        self._keys, self._own_name = keys, own_name
         self._zone = zone
         self._owners = dict.fromkeys(reserved, "a column that starfeed adds")
         self._owners |= dict.fromkeys(_SYSTEM_COLUMNS, "a system column of PostgreSQL")
         self.stored_as: dict[str, tuple[str, ...]] = {}
+        self._prefixed: set[str] = set()
         self.generated: list[Generated] = []
         self.references: list[Reference] = []
         self.date_keys: dict[str, str] = {}
 
-    def add(self, place: str, specs: Mapping[str, ColumnSpec]) -> dict[str, Field]:
+    def name_references(self, *groups: Mapping[str, ColumnSpec]) -> None:
+        """Before `add`, with all the table's specs.
+
+        A column that is named after its dimension stores the key under the key's own name,
+        unless another column wants that name for another value, as with two keys called `id`.
+        """
+        wanted: dict[str, list[tuple[str, object]]] = {}
+        for specs in groups:
+            for name, spec in specs.items():
+                if spec.dimension not in (None, name):
+                    continue
+                names = [part.name for part in self._keys[name]] if spec.dimension else [name]
+                # Composite keys often share a part, such as a tenant.
+                paths = spec.from_ or (names if len(names) > 1 else [name])
+                for column, path in zip(names, paths, strict=False):
+                    wanted.setdefault(column, []).append((name, loose(path.lstrip("./"))))
+        self._prefixed = {
+            name
+            for column, owners in wanted.items()
+            if len({path for _, path in owners}) > 1
+            for name, _ in owners
+        }
+
+    def add(
+        self, place: str, specs: Mapping[str, ColumnSpec], header: dict[str, Field] | None = None
+    ) -> dict[str, Field]:
+        """For lines, `header` are the record's own fields, which a reference may share."""
         fields: dict[str, Field] = {}
         for name, spec in specs.items():
             with at(f"{place}.{name}"):
                 made = self._expand(name, spec)
                 self.stored_as[name] = tuple(field.name for field in made)
                 for field in made:
-                    self._keep(name, field, fields)
+                    if not (header and len(made) > 1 and _is_shared(field, header)):
+                        self._keep(name, field, fields)
         return fields
 
     def _claim(self, column: str, owner: str) -> None:
@@ -135,7 +155,7 @@ class Columns:
             self.generated.append(Generated(name, spec.type, spec.sql))
             return []
         if spec.dimension is not None:
-            fields = self._reference(name, spec, self._dimensions[spec.dimension])
+            fields = self._reference(name, spec, spec.dimension)
         elif spec.from_ and len(spec.from_) > 1:
             raise ValueError("from is a list only in a reference to a composite key")
         else:
@@ -149,29 +169,45 @@ class Columns:
             self._claim(f"{name}_key", name)
             self.date_keys[f"{name}_key"] = name
         fields = [with_format(field, spec, self._zone) for field in fields]
+        if spec.from_ is False:
+            fields = [replace(field, is_read=False) for field in fields]
+        if spec.default is not None:
+            if len(fields) > 1 or fields[0].required:
+                raise ValueError("default is for a single value that isn't required; remove it")
+            fields = [replace(fields[0], default=typed(spec.default, fields[0].type, self._zone))]
         if isinstance(spec, AttributeSpec):
             return [self._with_history(field, spec, len(fields)) for field in fields]
         return fields
 
-    def _reference(self, name: str, spec: ColumnSpec, dimension: Dimension) -> list[Field]:
-        key = [dimension.fields[column] for column in dimension.key]
+    def _reference(self, name: str, spec: ColumnSpec, dimension: str) -> list[Field]:
+        key = self._keys[dimension]
         if spec.max_length or spec.type not in (None, key[0].type):
             raise ValueError("a reference takes its type from the dimension's key; remove it here")
-        names = [f.name if name == dimension.name else f"{name}_{f.name}" for f in key]
+        is_plain = name == dimension and name not in self._prefixed
+        names = [f.name if is_plain else f"{name}_{f.name}" for f in key]
         defaults = [named(each) for each in (names if len(key) > 1 else [name])]
         paths = [parse_path(text) for text in spec.from_] if spec.from_ else defaults
         if len(paths) != len(key):
-            raise ValueError(f"from needs one path for each of: {', '.join(dimension.key)}")
+            raise ValueError(f"from needs one path for each of: {', '.join(f.name for f in key)}")
         # A dimension's record may be partial, so there a reference is required only on request.
-        required = not isinstance(spec, AttributeSpec) if spec.required is None else spec.required
+        is_attribute = isinstance(spec, AttributeSpec)
+        required = spec.required
+        if required is None:
+            required = not is_attribute and spec.default is None
+        follows = isinstance(spec, AttributeSpec) and self._follows(spec)
         self._claim(f"{name}_key", name)
         self.references.append(
-            Reference(f"{name}_key", dimension.name, tuple(names), spec.required is False)
+            Reference(f"{name}_key", dimension, tuple(names), spec.required is False, follows)
         )
         return [
             Field(column, part.type, path, required, part.max_length, part.format, part.map)
             for column, part, path in zip(names, key, paths, strict=True)
         ]
+
+    def _follows(self, spec: AttributeSpec) -> bool:
+        if spec.dimension == self._own_name and spec.follow == "versions":
+            raise ValueError("a dimension always refers to its own latest version; remove follow")
+        return spec.scd == 2 and spec.follow != "latest" and spec.dimension != self._own_name
 
     def _with_history(self, field: Field, spec: AttributeSpec, parts: int) -> Field:
         if spec.scope == "version" and spec.scd != 1:
@@ -180,6 +216,8 @@ class Columns:
             raise ValueError('on_change = "reject" needs scd = 0')
         if spec.previous and (spec.scd == 0 or parts > 1):
             raise ValueError("previous needs a single value that changes; remove it")
+        if spec.follow and not (spec.dimension and spec.scd == 2):
+            raise ValueError("follow is for a reference with scd = 2; remove it")
         if spec.inferred is not None and spec.dimension:
             raise ValueError("a reference can't have an inferred value; use required = false")
         return replace(

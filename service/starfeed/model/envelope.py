@@ -39,7 +39,11 @@ class QueueOrigin(NamedTuple):
     queue: str
 
     def tables(self, star: Star) -> list[Table]:
-        return [table for table in star.tables.values() if table.queue == self.queue]
+        return [
+            table
+            for table in star.tables.values()
+            if any(each.queue == self.queue for each in table.sources)
+        ]
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,74 +5,59 @@ import json
 from datetime import date, datetime, timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field, StrictBool
 
-from starfeed.model.times import read_duration
-from starfeed.model.values import TypeName
+from starfeed.model.column_spec import (
+    AttributeSpec,
+    ColumnSpec,
+    ControlKey,
+    Duration,
+    Names,
+    Scalar,
+    Section,
+    listed,
+)
 
-Scalar = bool | int | float | str | datetime | date
+Where = dict[str, Annotated[tuple[Scalar, ...], BeforeValidator(listed), Field(min_length=1)]]
+# A `from`, or a table of keys. They are checked once they are laid over the column's own.
+Overrides = dict[
+    str,
+    Annotated[dict[str, Any], BeforeValidator(lambda v: v if isinstance(v, dict) else {"from": v})],
+]
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _duration(value: Any) -> Any:
-    span = read_duration(value) if isinstance(value, str) else None
-    return value if span is None else span
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
-Duration = Annotated[timedelta, Field(ge=timedelta(0)), BeforeValidator(_duration)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class SourceLinesSpec(Section):
+    record: str | None = None
+    deleted: ControlKey | Literal[False] | None = None
+    columns: Overrides = {}
 
 
 class SourceSpec(Section):
-    """Where a record's `time`, `sequence` or `deleted` flag is, and how it is spelled."""
+    """Another kind of message for a table. What it leaves at None is the table's own."""
 
-    from_: str = Field(alias="from")
-    format: str | None = None
-    map: dict[str, Scalar] | None = None
-
-
-Source = Annotated[SourceSpec, BeforeValidator(lambda v: {"from": v} if isinstance(v, str) else v)]
-
-
-class ColumnSpec(Section):
-    from_: Names | None = Field(default=None, alias="from")
-    type: TypeName | None = None
-    required: bool | None = None
-    max_length: int | None = Field(default=None, ge=1)
-    format: str | None = None
-    map: dict[str, Scalar] | None = None
-    dimension: str | None = None
-    date_key: bool = False
-    sql: str | None = None
-
-
-class AttributeSpec(ColumnSpec):
-    scd: Literal[0, 1, 2] = 2
-    scope: Literal["member", "version"] = "member"
-    on_change: Literal["ignore", "reject"] = "ignore"
-    previous: bool = False
-    current: bool = False
-    inferred: Scalar | None = None
+    queue: str | None = Field(default=None, min_length=1, max_length=255)
+    record: str | None = None
+    where: Where | None = None
+    time: ControlKey | Literal[False] | None = None
+    sequence: ControlKey | Literal[False] | None = None
+    deleted: ControlKey | StrictBool | None = None
+    absent: Literal["keep", "null"] | None = None
+    timezone: str | None = None
+    columns: Overrides = {}
+    lines: SourceLinesSpec | Literal[False] | None = None
 
 
 class TableSpec(Section):
     queue: str | None = Field(default=None, min_length=1, max_length=255)
     record: str | None = None
-    where: dict[
-        str, Annotated[tuple[Scalar, ...], BeforeValidator(_listed), Field(min_length=1)]
-    ] = {}
+    where: Where = {}
     key: Names
-    time: Source | None = None
-    sequence: Source | None = None
-    deleted: Source | None = None
+    time: ControlKey | None = None
+    sequence: ControlKey | None = None
+    deleted: ControlKey | StrictBool | None = None
     max_future: Duration = timedelta(days=1)
+    timezone: str | None = None
+    sources: tuple[SourceSpec, ...] = ()
 
 
 class DimensionSpec(TableSpec):
@@ -83,12 +68,15 @@ class DimensionSpec(TableSpec):
 
 class LinesSpec(Section):
     record: str
+    key: Names | None = None
+    deleted: ControlKey | None = None
     columns: dict[str, ColumnSpec]
 
 
 class FactSpec(TableSpec):
     as_of: str
     columns: dict[str, ColumnSpec]
+    absent: Literal["keep", "null"] = "null"
     lines: LinesSpec | None = None
 
 

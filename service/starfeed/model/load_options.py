@@ -7,8 +7,9 @@ from typing import TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from starfeed.errors import ConfigError
+from starfeed.model.field import Control, Field
 from starfeed.model.paths import Path, named, parse_path
-from starfeed.model.star import Control, Field, Table
+from starfeed.model.star import Table
 
 T = TypeVar("T", bound=Table)
 
@@ -31,10 +32,10 @@ class LoadOptions(BaseModel):
 
     def default_time(self, table: Table) -> datetime | None:
         """On a live table, an old extract that was taken for new would undo later changes."""
-        return self.at or (None if table.queue or self.time else self.started_at)
+        return self.at or (None if table.is_live or self.time else self.started_at)
 
     def applied_to(self, table: T) -> T:
-        """The table as this load reads it."""
+        """The table, with all its sources, as this load reads it."""
         controls = dict(table.controls)
         if self.time:
             controls[Control.TIME] = Field("time", "timestamptz", _column_path(self.time))
@@ -45,7 +46,9 @@ class LoadOptions(BaseModel):
             controls[Control.UNTIL] = Field("until", "timestamptz", path, format=format)
         if self.keep_keys and has_versions:
             controls[Control.KEPT_KEY] = Field("key", "bigint", _column_path(self.keep_keys), True)
-        return replace(table, controls=controls)
+        return replace(
+            table, controls=controls, other_sources=tuple(map(self.applied_to, table.other_sources))
+        )
 
 
 def _column_path(text: str) -> Path:

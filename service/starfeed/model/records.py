@@ -42,9 +42,12 @@ class Record:
     deleted: bool = False
     lines: tuple[Values, ...] = ()
     pinned_key: int | None = None  # starts a version under this surrogate key
+    # Where lines have a key and are merged by it: the keys of those to remove. Otherwise None,
+    # and `lines`, if there are any, are all that the fact has.
+    removed_lines: tuple[Values, ...] | None = None
 
     def content(self) -> tuple[Any, ...]:
-        return self.deleted, self.values, self.lines, self.pinned_key
+        return self.deleted, self.values, self.lines, self.pinned_key, self.removed_lines
 
 
 def key_text(key: Key) -> str:

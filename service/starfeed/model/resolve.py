@@ -1,42 +1,23 @@
 """From the model file to the star, refusing what can't work."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import UTC, tzinfo
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
-from lxml import etree
+from starfeed.model import tables
+from starfeed.model.column_spec import ColumnSpec
+from starfeed.model.columns import check_name
+from starfeed.model.field import Field
+from starfeed.model.file import DimensionSpec, ModelFile
+from starfeed.model.mistakes import MistakeError, at, suggestion
+from starfeed.model.queues import resolve_queues
+from starfeed.model.sources import Spec, other_sources
+from starfeed.model.star import Star, Table
 
-from starfeed.model.columns import (
-    Columns,
-    MistakeError,
-    at,
-    check_name,
-    suggestion,
-    typed,
-    with_format,
-)
-from starfeed.model.file import ColumnSpec, DimensionSpec, FactSpec, ModelFile, QueueSpec, TableSpec
-from starfeed.model.paths import Path, named, parse_path
-from starfeed.model.star import (
-    BATCH_COLUMNS,
-    SPAN_COLUMNS,
-    Condition,
-    Control,
-    Dimension,
-    Fact,
-    Field,
-    Star,
-)
-from starfeed.model.values import TypeName, as_text
-
-_CONTROLS: dict[Control, TypeName] = {
-    Control.TIME: "timestamptz",
-    Control.SEQUENCE: "bigint",
-    Control.DELETED: "boolean",
-}
+T = TypeVar("T", bound=Table)
 
 
 def resolve(file: ModelFile) -> Star:
@@ -48,11 +29,17 @@ def resolve(file: ModelFile) -> Star:
             check_name(schema)
             if schema.startswith("pg_"):
                 raise ValueError("PostgreSQL keeps names that start with pg_; choose another")
-    zone = _zone(warehouse.timezone)
-    dimensions: dict[str, Dimension] = {}
+    zone = _zone("warehouse", warehouse.timezone)
+    keys: dict[str, list[Field]] = {}
+    dimensions = {}
     for name in _parents_first(file):
-        dimensions[name] = _dimension(name, file.dimensions[name], dimensions, zone)
-    facts = {name: _fact(name, spec, dimensions, zone) for name, spec in file.facts.items()}
+        place, spec = f"dimensions.{name}", file.dimensions[name]
+        keys[name] = _business_key(place, name, spec, keys, zone)
+        dimensions[name] = _with_sources(tables.dimension, place, name, spec, keys, zone)
+    facts = {
+        name: _with_sources(tables.fact, f"facts.{name}", name, spec, keys, zone)
+        for name, spec in file.facts.items()
+    }
     return Star(
         file=file,
         hash=file.hash(),
@@ -61,17 +48,66 @@ def resolve(file: ModelFile) -> Star:
         zone=zone,
         dimensions=dimensions,
         facts=facts,
-        queues=_queues(file),
+        queues=resolve_queues(file, [*dimensions.values(), *facts.values()]),
     )
 
 
-def _zone(name: str) -> tzinfo:
+def _business_key(
+    place: str, name: str, spec: DimensionSpec, keys: tables.Keys, zone: tzinfo
+) -> list[Field]:
+    """Found first, since the dimension may refer to itself."""
+    columns = {column: each for column, each in spec.columns.items() if each.dimension != name}
+    if own := [column for column in spec.key if column in spec.columns.keys() - columns.keys()]:
+        raise MistakeError(f"{place}.key: {own[0]!r} refers to the dimension itself; choose others")
+    bare = tables.dimension(place, name, spec.model_copy(update={"columns": columns}), keys, zone)
+    return [bare.fields[column] for column in bare.key]
+
+
+def _with_sources(
+    make: Callable[[str, str, Spec, tables.Keys, tzinfo], T],
+    place: str,
+    name: str,
+    spec: Spec,
+    keys: tables.Keys,
+    zone: tzinfo,
+) -> T:
+    def source(place: str, spec: Spec) -> T:
+        return make(place, name, spec, keys, _zone(place, spec.timezone) if spec.timezone else zone)
+
+    first, others = source(place, spec), []
+    for own_place, own_spec, reads_lines in other_sources(place, spec):
+        other = replace(source(own_place, own_spec), is_live=first.is_live)
+        if list(other.all_fields) != list(first.all_fields):
+            raise MistakeError(
+                f"{own_place}: columns that share a part of a key must read it from one path, "
+                "in every source or in none"
+            )
+        others.append(other if reads_lines else replace(other, lines=None))
+    table = replace(first, other_sources=tuple(others))
+    for column in table.all_fields:
+        readers = [each for each in table.sources if column in each.slots and not each.deletes_all]
+        if not readers and not all(each.deletes_all for each in table.sources):
+            raise MistakeError(f"{place}: no source reads {column!r}; give it a path")
+        if column in table.line_fields and not table.line_key:
+            _require_whole_lines(place, table, column)
+    return table
+
+
+def _require_whole_lines(place: str, table: Table, column: str) -> None:
+    if any(each.lines and column not in each.slots for each in table.sources):
+        raise MistakeError(
+            f"{place}: lines without a key are replaced whole, so a source can't leave "
+            f"{column!r} as it is; add lines.key"
+        )
+
+
+def _zone(place: str, name: str) -> tzinfo:
     try:
         return UTC if name == "UTC" else ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         hint = suggestion(name, available_timezones())
         hint = hint if hint.endswith("?") else "write it like 'Europe/Berlin'"
-        raise MistakeError(f"warehouse.timezone: unknown zone {name!r}; {hint}") from None
+        raise MistakeError(f"{place}.timezone: unknown zone {name!r}; {hint}") from None
 
 
 def _referenced(file: ModelFile, place: str, columns: Mapping[str, ColumnSpec]) -> list[str]:
@@ -87,7 +123,11 @@ def _parents_first(file: ModelFile) -> list[str]:
         _referenced(file, f"facts.{name}.columns", fact.columns)
         _referenced(file, f"facts.{name}.lines.columns", fact.lines.columns if fact.lines else {})
     parents = {
-        name: _referenced(file, f"dimensions.{name}.columns", spec.columns)
+        name: [
+            each
+            for each in _referenced(file, f"dimensions.{name}.columns", spec.columns)
+            if each != name
+        ]
         for name, spec in file.dimensions.items()
     }
     try:
@@ -98,134 +138,3 @@ def _parents_first(file: ModelFile) -> list[str]:
             f"dimensions.{cycle[0]}: a cycle of references, {' -> '.join(cycle)}; "
             "make one of them a plain column"
         ) from None
-
-
-def _element_path(text: str) -> Path:
-    path = parse_path(text)
-    if path.up or not path.steps or path.steps[-1].attribute:
-        raise ValueError(f"{text!r} must name an element, as in order or orders/order")
-    return path
-
-
-def _table(
-    place: str, name: str, spec: TableSpec, columns: Columns, fields: dict[str, Field], zone: tzinfo
-) -> dict[str, Any]:
-    """What dimensions and facts have in common."""
-    key: list[str] = []
-    for column in spec.key:
-        parts = (column,) if column in fields else columns.stored_as.get(column)
-        if not parts or not set(parts) <= set(fields):
-            hint = suggestion(column, fields)
-            raise MistakeError(f"{place}.key: the record has no column {column!r}; {hint}")
-        key += [part for part in parts if part not in key]
-    for column in key:
-        fields[column] = replace(fields[column], required=True)
-    controls = {}
-    for control, kind in _CONTROLS.items():
-        setting = control.name.lower()
-        if source := getattr(spec, setting):
-            with at(f"{place}.{setting}"):
-                twin = fields.get(source.from_)
-                field = Field(setting, kind, twin.path if twin else parse_path(source.from_))
-                if twin and twin.type != "text":
-                    field = replace(field, format=twin.format)
-                if twin and twin.type == kind:
-                    field = replace(field, map=twin.map)
-                controls[control] = with_format(field, source, zone)
-    with at(f"{place}.record"):
-        record = _element_path(spec.record) if spec.record else named(name)
-    with at(f"{place}.where"):
-        where = tuple(
-            Condition(
-                parse_path(path), frozenset(as_text(value).strip().casefold() for value in values)
-            )
-            for path, values in spec.where.items()
-        )
-    return {
-        "name": name,
-        "queue": spec.queue,
-        "record": record,
-        "where": where,
-        "key": tuple(key),
-        "fields": fields,
-        "controls": controls,
-        "generated": tuple(columns.generated),
-        "references": tuple(columns.references),
-        "date_keys": columns.date_keys,
-        "max_future": spec.max_future,
-    }
-
-
-def _dimension(
-    name: str, spec: DimensionSpec, parents: dict[str, Dimension], zone: tzinfo
-) -> Dimension:
-    place = f"dimensions.{name}"
-    with at(place):
-        check_name(name)
-        check_name(f"dim_{name}_current")
-        if (
-            name == "date"
-            or name.removesuffix("_current") in parents
-            or f"{name}_current" in parents
-        ):
-            raise ValueError(f"dim_{name} or its view collides with another table; rename it")
-    columns = Columns((f"{name}_key", *SPAN_COLUMNS, *BATCH_COLUMNS), parents, zone)
-    fields = columns.add(f"{place}.columns", spec.columns)
-    with at(f"{place}.first_valid_from"):
-        start = spec.first_valid_from and typed(spec.first_valid_from, "timestamptz", zone)
-    return Dimension(
-        table=f"dim_{name}",
-        absent_is_null=spec.absent == "null",
-        first_valid_from=start or None,
-        line_fields={},
-        **_table(place, name, spec, columns, fields, zone),
-    )
-
-
-def _fact(name: str, spec: FactSpec, dimensions: dict[str, Dimension], zone: tzinfo) -> Fact:
-    place = f"facts.{name}"
-    with at(place):
-        check_name(name)
-        check_name(f"fact_{name}")
-    reserved = ["date_key", *BATCH_COLUMNS, *(["line_number"] if spec.lines else [])]
-    columns = Columns(reserved, dimensions, zone)
-    columns.date_keys["date_key"] = spec.as_of
-    fields = columns.add(f"{place}.columns", spec.columns)
-    if spec.as_of not in fields:
-        hint = suggestion(spec.as_of, fields)
-        raise MistakeError(f"{place}.as_of: the record has no column {spec.as_of!r}; {hint}")
-    if fields[spec.as_of].type not in ("date", "timestamptz"):
-        raise MistakeError(f'{place}.as_of: give {spec.as_of!r} type = "timestamptz" or "date"')
-    fields[spec.as_of] = replace(fields[spec.as_of], required=True)
-    lines, line_fields = None, {}
-    if spec.lines:
-        with at(f"{place}.lines.record"):
-            lines = _element_path(spec.lines.record)
-        line_fields = columns.add(f"{place}.lines.columns", spec.lines.columns)
-    return Fact(
-        table=f"fact_{name}",
-        absent_is_null=True,
-        as_of=spec.as_of,
-        lines=lines,
-        line_fields=line_fields,
-        **_table(place, name, spec, columns, fields, zone),
-    )
-
-
-def _queues(file: ModelFile) -> dict[str, QueueSpec]:
-    tables: list[TableSpec] = [*file.dimensions.values(), *file.facts.values()]
-    queues = {spec.queue: file.queues.get(spec.queue, QueueSpec()) for spec in tables if spec.queue}
-    for name, queue in file.queues.items():
-        with at(f"queues.{name}"):
-            if name not in queues:
-                raise ValueError(f"no table reads this queue; {suggestion(name, queues)}")
-            if queue.routing_key and not queue.exchange:
-                raise ValueError("routing_key needs an exchange")
-            try:
-                etree.XMLParser(encoding=queue.encoding)
-            except LookupError:
-                raise ValueError(f"unknown encoding {queue.encoding!r}; try 'utf-8'") from None
-    for name, spec in file.dimensions.items():
-        if spec.queue and queues[spec.queue].ordering == "event_time" and not spec.time:
-            raise MistakeError(f'dimensions.{name}: ordering = "event_time" needs its time; add it')
-    return queues

@@ -1,14 +1,12 @@
 """The star that a model file describes: its tables, their columns, and their queues."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
-from enum import IntEnum, auto
 from functools import cached_property
-from typing import Any
 
 from starfeed.errors import ConfigError
+from starfeed.model.field import Condition, Control, Field, Slot
 from starfeed.model.file import ModelFile, QueueSpec
 from starfeed.model.paths import Path
 from starfeed.model.values import TypeName
@@ -17,47 +15,6 @@ INFERRED_FROM = datetime(1900, 1, 1, tzinfo=UTC)
 UNKNOWN_KEY = 0
 BATCH_COLUMNS = ("inserted_batch_id", "updated_batch_id")
 SPAN_COLUMNS = ("valid_from", "valid_to", "is_current", "is_inferred")
-
-
-class Control(IntEnum):
-    """What a record says about itself, beside its columns. Only a load reads the last two."""
-
-    TIME = auto()
-    SEQUENCE = auto()
-    DELETED = auto()
-    UNTIL = auto()
-    KEPT_KEY = auto()
-
-
-@dataclass(frozen=True, eq=False)
-class Condition:
-    """One entry of `where`."""
-
-    path: Path
-    accepted: frozenset[str]  # in folded case
-
-
-# Where a text that is read from a record goes: a column, by its name, or one of the above.
-Slot = str | Control | Condition
-
-
-@dataclass(frozen=True)
-class Field:
-    """One value of a record, and the column that stores it."""
-
-    name: str
-    type: TypeName
-    path: Path
-    required: bool = False
-    max_length: int | None = None
-    format: str | None = None
-    map: Mapping[str, Any] | None = None
-    scd: int = 2
-    per_version: bool = False
-    rejects_change: bool = False
-    previous: bool = False
-    current: bool = False
-    inferred: Any = None
 
 
 @dataclass(frozen=True)
@@ -75,10 +32,13 @@ class Reference:
     dimension: str
     fields: tuple[str, ...]
     optional: bool  # a missing one points at the unknown member
+    follows: bool  # a dimension's versions open where its parent's do
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Table(ABC):
+    """A table, as its first source reads it. Each other source is a copy that reads differently."""
+
     name: str
     table: str
     queue: str | None
@@ -92,10 +52,16 @@ class Table(ABC):
     date_keys: dict[str, str]  # key column to the field whose day it is
     max_future: timedelta
     absent_is_null: bool
+    zone: tzinfo  # of the times that have no offset
+    is_live: bool  # some source of it has a queue
+    deletes_all: bool  # every record is a delete
+    other_sources: tuple["Table", ...] = ()
     # Only a fact has these.
     as_of: str | None = None
-    lines: Path | None = None
+    lines: Path | None = None  # None too for a source that leaves the lines as they are
     line_fields: dict[str, Field]
+    line_key: tuple[str, ...] = ()
+    has_lines: bool = False
 
     @property
     @abstractmethod
@@ -120,11 +86,23 @@ class Table(ABC):
     def all_fields(self) -> dict[str, Field]:
         return self.fields | self.line_fields
 
+    @property
+    def sources(self) -> tuple["Table", ...]:
+        return (self, *self.other_sources)
+
+    @cached_property
+    def line_slots(self) -> dict[Slot, Field]:
+        """All that this source reads from each line."""
+        flag = [(each, f) for each, f in self.controls.items() if each is Control.LINE_DELETED]
+        slots: list[tuple[Slot, Field]] = [*self.line_fields.items(), *flag]
+        return {slot: field for slot, field in slots if field.is_read and self.lines}
+
     @cached_property
     def slots(self) -> dict[Slot, Field]:
-        """All that is read from a record and its lines, but for `where`."""
-        slots: list[tuple[Slot, Field]] = [*self.all_fields.items(), *self.controls.items()]
-        return dict(slots)
+        """All that this source reads from a record and its lines, but for `where`."""
+        slots: list[tuple[Slot, Field]] = [*self.fields.items(), *self.controls.items()]
+        own = {slot: f for slot, f in slots if f.is_read and slot is not Control.LINE_DELETED}
+        return own | self.line_slots
 
     @cached_property
     def paths(self) -> dict[Slot, Path]:
@@ -145,6 +123,10 @@ class Table(ABC):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dimension(Table):
     first_valid_from: datetime | None
+
+    @cached_property
+    def followed(self) -> tuple[Reference, ...]:
+        return tuple(reference for reference in self.references if reference.follows)
 
     @property
     def surrogate(self) -> str:
@@ -181,13 +163,28 @@ class Fact(Table):
 
     @cached_property
     def value_types(self) -> dict[str, TypeName]:
-        number: dict[str, TypeName] = {"line_number": "integer"} if self.lines else {}
         rest = {name: field.type for name, field in self.all_fields.items()}
-        return self.key_types | number | rest
+        return self.key_types | {name: rest.get(name, "integer") for name in self.line_names} | rest
+
+    @property
+    def line_names(self) -> tuple[str, ...]:
+        """The columns that tell a fact's rows apart."""
+        return self.line_key or (("line_number",) if self.has_lines else ())
 
     @property
     def row_key(self) -> tuple[str, ...]:
-        return (*self.key, "line_number") if self.lines else self.key
+        return (*self.key, *self.line_names)
+
+    @cached_property
+    def is_partial(self) -> bool:
+        """Whether some record may say less than all, so that a fact may have to wait."""
+        return not all(
+            source.absent_is_null
+            and self.all_fields.keys() <= source.slots.keys()
+            and bool(source.lines) == self.has_lines
+            for source in self.sources
+            if not source.deletes_all
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,10 +205,11 @@ class Star:
         return {each.table: each for each in tables}
 
     def fed_by(self, queue: str) -> list[Table]:
+        """The sources that read this queue, a table's own in their order."""
         if queue not in self.queues:
             known = ", ".join(self.queues) or "none"
             raise ConfigError(f"the model has no queue {queue!r}; its queues are: {known}")
-        return [table for table in self.tables.values() if table.queue == queue]
+        return [each for t in self.tables.values() for each in t.sources if each.queue == queue]
 
     def dimension(self, name: str) -> Dimension:
         for dimension in self.dimensions.values():

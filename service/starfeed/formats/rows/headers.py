@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from starfeed.errors import ConfigError
+from starfeed.model.field import Slot
 from starfeed.model.paths import Path
-from starfeed.model.star import Slot
 
 
 def bare(name: str) -> str:

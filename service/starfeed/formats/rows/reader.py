@@ -7,7 +7,7 @@ from starfeed.errors import ConfigError, RejectionError
 from starfeed.formats.interface import Member
 from starfeed.formats.rows.body import Row, Rows, as_csv, from_csv
 from starfeed.formats.rows.table import TableColumns, match_tables
-from starfeed.model.envelope import Body, LoadOrigin
+from starfeed.model.envelope import Envelope, LoadOrigin
 from starfeed.model.records import Reading
 from starfeed.model.star import Star
 from starfeed.settings import Settings
@@ -31,9 +31,9 @@ class RowsReader:
         self._header = header
         self._fed = [each for each in self._tables if each.table.table in self._origin.read_for]
 
-    def read(self, body: Body, now: datetime, max_weight: int) -> Reading:
+    def read(self, envelope: Envelope, now: datetime, max_weight: int) -> Reading:
         """No weight is too much: rows come from a command, which has the process to itself."""
-        if type(body) is Rows:
+        if type(body := envelope.body) is Rows:
             if body.header is not self._header:
                 self._match(body.header)
             header, groups = body.header, [body.rows]
@@ -69,7 +69,11 @@ class RowsReader:
             self._match(tuple(header))
         except RejectionError:
             return RowsInspection((), [], [])
-        return RowsInspection(header, [list(row) for row in rows], self._tables)
+        return RowsInspection(
+            header,
+            [list(row) for row in rows],
+            [each for t in self._tables for each in t.sources()],
+        )
 
 
 class RowsInspection:

@@ -78,7 +78,7 @@ class Job:
             and self.incremental,
             "--full on a table that has a queue needs --at, the moment of the extract": self.full
             and not self.at
-            and any(table.queue for table in dimensions),
+            and any(table.is_live for table in dimensions),
             "--at is in the future, and would mask every later change": self.at
             and any(self.at - now > table.max_future for table in tables),
         }

@@ -47,7 +47,7 @@ class TableSource:
         tables = match_tables(self._star, header, self.options, self._settings)
         self._note_gaps(tables)
         kinds: dict[int, TypeName] = {}
-        for each in tables:
+        for each in [source for table in tables for source in table.sources()]:
             for slot, number in each.columns.items():
                 field = each.table.slots.get(slot)
                 if field and kinds.get(number, "text") == "text":
@@ -76,11 +76,15 @@ class TableSource:
             self._filter(marked, formats.get(marked), watermark)
 
     def _note_gaps(self, tables: Sequence[TableColumns]) -> None:
-        read = {number for table in tables for number in table.columns.values()}
+        read = {number for t in tables for each in t.sources() for number in each.columns.values()}
         if unread := [name for n, name in enumerate(self._header) if name and n not in read]:
             self.notes.append(f"Columns that the model doesn't read: {', '.join(unread)}.")
         for each in tables:
-            if absent := [name for name in each.table.all_fields if name not in each.columns]:
+            if absent := [
+                name
+                for name in each.table.all_fields
+                if name in each.table.slots and name not in each.columns
+            ]:
                 self.notes.append(f"Not in the source, for {each.table.name}: {', '.join(absent)}.")
 
     def _filter(self, marked: int, format: str | None, old_watermark: Any) -> None:

@@ -9,13 +9,14 @@ from lxml import etree
 
 from starfeed.errors import RejectionError, StarfeedError
 from starfeed.formats.readers import Readers
+from starfeed.formats.tree.walk import Above
 from starfeed.formats.xml.document import Element
-from starfeed.formats.xml.reader import Fragment
-from starfeed.formats.xml.walk import Above
+from starfeed.formats.xml.fragment import Fragment
 from starfeed.model.envelope import Envelope, LoadOrigin
+from starfeed.model.field import Control
 from starfeed.model.load_options import LoadOptions, no_time
 from starfeed.model.paths import loose
-from starfeed.model.star import Control, Star
+from starfeed.model.star import Star
 from starfeed.operations.backfill.xmlstream import XmlStream, line_of
 from starfeed.settings import Settings
 
@@ -38,13 +39,14 @@ class XmlSource:
         self._file, self._encoding = file, encoding
         self.notes: list[str] = []
         self._readers = Readers(star, settings)
-        self._tables = [options.applied_to(table) for table in self._origin.tables(star)]
+        tables = map(options.applied_to, self._origin.tables(star))
+        self._tables = [source for table in tables for source in table.sources]
         self._climbed: set[str] = set()
         for table in self._tables:
             if Control.TIME not in table.controls and not options.default_time(table):
                 raise no_time(table)
             for slot, path in table.paths.items():
-                inside = len(table.lines.steps) if table.lines and slot in table.line_fields else 0
+                inside = len(table.lines.steps) if table.lines and slot in table.line_slots else 0
                 if path.up > inside and path.steps and not path.steps[0].attribute:
                     self._climbed.add(path.steps[0].name)
         if self._climbed:
@@ -78,7 +80,7 @@ class XmlSource:
             yield from ((envelope, size) for envelope in envelopes)
             progress(stream.offset / total)
         if not offset:
-            wanted = " or ".join(f"<{table.record.text}>" for table in self._tables)
+            wanted = " or ".join(dict.fromkeys(f"<{each.record.text}>" for each in self._tables))
             raise StarfeedError(
                 f"the file has no {wanted} element; check it, and the model's record"
             )

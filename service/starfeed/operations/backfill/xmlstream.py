@@ -8,6 +8,7 @@ from typing import BinaryIO
 from lxml import etree
 
 from starfeed.errors import RejectionError, StarfeedError
+from starfeed.formats.tree.walk import matches
 from starfeed.formats.xml.document import (
     PARSER_OPTIONS,
     Element,
@@ -15,7 +16,6 @@ from starfeed.formats.xml.document import (
     local_name,
     refuse_entities,
 )
-from starfeed.formats.xml.walk import matches
 from starfeed.model.paths import Path, loose
 from starfeed.settings import Settings
 

@@ -6,13 +6,13 @@ from lxml import etree
 
 from starfeed.errors import RejectionError
 from starfeed.formats.interface import Member
+from starfeed.formats.tree.table import TableReader
+from starfeed.formats.tree.walk import Pass, Walk, outermost
 from starfeed.formats.xml.document import Element, Parser
-from starfeed.formats.xml.table import TableReader
-from starfeed.formats.xml.walk import Pass, Walk, outermost
 from starfeed.model.paths import loose
 
 
-class XmlInspection:
+class TreeInspection:
     def __init__(self, parser: Parser, tables: Sequence[TableReader], body: bytes) -> None:
         self._encoding, self._tables = parser.encoding or "utf-8", tables
         self._root: Element | None

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from starfeed.formats.records import Builder
+from starfeed.formats.tree.walk import Pass, Walk
 from starfeed.formats.values import Raw
 from starfeed.formats.xml.document import Element
-from starfeed.formats.xml.walk import Pass, Walk
 from starfeed.model.weight import row_weight
 
 
@@ -13,9 +13,9 @@ class TableReader:
     def __init__(self, builder: Builder) -> None:
         self.builder, self.table = builder, builder.table
         table = builder.table
-        self.paths = {s: path for s, path in table.paths.items() if s not in table.line_fields}
+        self.paths = {s: path for s, path in table.paths.items() if s not in table.line_slots}
         self._walk = Walk(self.paths.items(), table.lines)
-        self._line_walk = Walk((name, field.path) for name, field in table.line_fields.items())
+        self._line_walk = Walk((name, field.path) for name, field in table.line_slots.items())
         self.row_weight = row_weight(table)
         # Whether a value that is sent once may be stored many times.
         self.repeats = bool(table.lines) or any(path.up for path in self.paths.values())

@@ -1,25 +1,23 @@
 """An XML body to the records of every table that reads it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from copy import deepcopy
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
-
-from lxml import etree
 
 from starfeed.errors import RejectionError
 from starfeed.formats.duplicates import refuse_duplicates
 from starfeed.formats.records import Builder
+from starfeed.formats.tree.choices import Choices
+from starfeed.formats.tree.redaction import TreeInspection
+from starfeed.formats.tree.table import TableReader
+from starfeed.formats.tree.walk import Pass, outermost
 from starfeed.formats.values import Faults, Raw
 from starfeed.formats.xml.document import Element, Parser, local_name
-from starfeed.formats.xml.redaction import XmlInspection
-from starfeed.formats.xml.table import TableReader
-from starfeed.formats.xml.walk import Above, Pass, outermost
-from starfeed.model.envelope import Body
+from starfeed.formats.xml.fragment import Fragment
+from starfeed.model.envelope import Envelope
+from starfeed.model.field import Condition, Control
 from starfeed.model.file import QueueSpec
 from starfeed.model.records import Reading, Record
-from starfeed.model.star import Condition, Control
 from starfeed.model.weight import TEXT_BYTES, WeightError
 from starfeed.settings import Settings
 
@@ -29,54 +27,44 @@ _SHORT_BYTES = 2048
 _UNTIL = Control.UNTIL
 
 
-@dataclass(slots=True)
-class Fragment:
-    """One record element of a file that is too large to be parsed whole."""
-
-    element: Element
-    shell: list[Element]  # copies of its ancestors, innermost first, with what it may read of them
-    above: Above
-    size: int  # about how many bytes it has
-
-    def __bytes__(self) -> bytes:
-        whole = deepcopy(self.element)
-        whole.tail = None
-        for ancestor in map(deepcopy, self.shell):
-            ancestor.append(whole)
-            whole = ancestor
-        body: bytes = etree.tostring(whole, encoding="utf-8")
-        return body
-
-
-class XmlReader:
+class TreeReader:
     def __init__(self, builders: Iterable[Builder], queue: QueueSpec, settings: Settings) -> None:
         self._tables = [TableReader(builder) for builder in builders]
+        self._facts = {
+            each.table.table: each.table for each in self._tables if each.table.as_of
+        }.values()
         self._parser = Parser(queue.encoding, settings)
         self._rejects_unread = queue.unread == "reject"
-        self._filters = any(each.table.where for each in self._tables)
+        # Whether an element may go to no source, or could go to two sources of one table.
+        names = [each.table.table for each in self._tables]
+        self._chooses = len(set(names)) < len(names) or any(
+            each.table.where for each in self._tables
+        )
 
-    def inspect(self, body: bytes) -> XmlInspection:
-        return XmlInspection(self._parser, self._tables, body)
+    def inspect(self, body: bytes) -> TreeInspection:
+        return TreeInspection(self._parser, self._tables, body)
 
-    def read(self, body: Body, now: datetime, max_weight: int) -> Reading:
-        if type(body) is bytes:
+    def read(self, envelope: Envelope, now: datetime, max_weight: int) -> Reading:
+        if type(body := envelope.body) is bytes:
             root, shared, size = self._parser.parse(body), Pass({}), len(body)
         else:
             assert isinstance(body, Fragment)
             root, shared, size = body.element, Pass(body.above), body.size
         records: list[Record] = []
         ends: list[Record] = []
-        skipped, found, weight = 0, False, size // TEXT_BYTES
-        taken: dict[Element, bool] = {}  # under a `where`: whether any table took the record
+        found, weight = False, size // TEXT_BYTES
+        choices = Choices() if self._chooses else None
         for reader in self._tables:
-            builder, table, first = reader.builder, reader.table, len(records)
+            builder, table = reader.builder, reader.table
             for element in outermost(root, table.record):
                 found = True
+                if choices and choices.is_taken(table, element):
+                    continue
                 raw, lines = reader.read(element, shared)
                 faults = shared.faults
-                if table.where and not _is_unclear(faults) and not builder.wants(raw):
-                    skipped += 1
-                    taken.setdefault(element, False)
+                if choices and not choices.offer(
+                    table, element, _is_unclear(faults) or builder.wants(raw)
+                ):
                     continue
                 weight += reader.row_weight * (len(lines) or 1)
                 if size > _SHORT_BYTES and reader.repeats:
@@ -90,15 +78,23 @@ class XmlReader:
                 records.append(record := builder.build(raw, lines, faults, now))
                 if _UNTIL in raw and (end := builder.end_of(record, raw, now)):
                     ends.append(end)
-                if self._filters:
-                    taken[element] = True
-            if table.as_of and len(records) - first > 1:
-                refuse_duplicates(table, records[first:])
+        if len(records) > 1:
+            records = choices.in_document_order(root, records) if choices else records
+            for fact in self._facts:
+                refuse_duplicates(fact, [each for each in records if each.table == fact.table])
+        skipped = choices.skipped if choices else 0
         if not found:
             raise self._no_record(root)
         if shared.covers(root):
             return Reading(records, skipped, (), weight, ends)
-        unread = list(islice(_unread(root, local_name(root), shared.seen(), taken), _MAX_UNREAD))
+        unread = list(
+            islice(
+                _unread(
+                    root, local_name(root), shared.seen(), choices.by_element() if choices else {}
+                ),
+                _MAX_UNREAD,
+            )
+        )
         if unread and self._rejects_unread:
             raise RejectionError(
                 "unread",

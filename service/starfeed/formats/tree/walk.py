@@ -7,8 +7,8 @@ from lxml import etree
 
 from starfeed.formats.values import Faults, Raw, quoted
 from starfeed.formats.xml.document import Element
+from starfeed.model.field import Slot
 from starfeed.model.paths import Path, Step, loose
-from starfeed.model.star import Slot
 
 # What each ancestor gave to each path that climbs to it.
 Above = dict[object, tuple[Raw, Faults]]

@@ -1,0 +1,70 @@
+"""A column's keys in the model file, as the user writes them."""
+
+from datetime import date, datetime, timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from starfeed.model.times import read_duration
+from starfeed.model.values import TypeName
+
+Scalar = bool | int | float | str | datetime | date
+
+
+def listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _duration(value: Any) -> Any:
+    span = read_duration(value) if isinstance(value, str) else None
+    return value if span is None else span
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=1)]
+Duration = Annotated[timedelta, Field(ge=timedelta(0)), BeforeValidator(_duration)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class ControlSpec(Section):
+    """Where a record's `time`, `sequence` or `deleted` flag is, and how it is written."""
+
+    from_: str = Field(alias="from")
+    format: str | None = None
+    map: dict[str, Scalar] | None = None
+
+
+ControlKey = Annotated[
+    ControlSpec, BeforeValidator(lambda v: {"from": v} if isinstance(v, str) else v)
+]
+
+
+class ColumnSpec(Section):
+    from_: Names | Literal[False] | None = Field(default=None, alias="from")
+    type: TypeName | None = None
+    required: bool | None = None
+    max_length: int | None = Field(default=None, ge=1)
+    format: str | None = None
+    map: dict[str, Scalar] | None = None
+    default: Scalar | None = None
+    dimension: str | None = None
+    date_key: bool = False
+    sql: str | None = None
+
+
+class AttributeSpec(ColumnSpec):
+    scd: Literal[0, 1, 2] = 2
+    scope: Literal["member", "version"] = "member"
+    on_change: Literal["ignore", "reject"] = "ignore"
+    previous: bool = False
+    current: bool = False
+    inferred: Scalar | None = None
+    follow: Literal["versions", "latest"] | None = None
+
+
+# What another source of a table can't change: how a column is stored, and its history.
+STORAGE_KEYS = {"type", "default", "dimension", "date_key", "sql", "required"} | (
+    AttributeSpec.model_fields.keys() - ColumnSpec.model_fields.keys()
+)
