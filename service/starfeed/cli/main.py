@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from starfeed.cli import console, demo, erase, load, model, rejects, reports, worker
+from starfeed.cli import check, console, demo, erase, load, model, rejects, reports, worker
 from starfeed.cli.output import printable
 from starfeed.errors import StarfeedError
 
@@ -24,7 +24,7 @@ for command in (
     worker.migrate,
     worker.publish,
     model.init,
-    model.check,
+    check.check,
     load.load,
     reports.verify,
     reports.history,

@@ -31,6 +31,15 @@ _USUAL: dict[TypeName, tuple[str, Callable[[str], Any]]] = {
 }
 
 
+class ExactNumber(str):
+    """The text of a number whose format has one way to write it, so no `format` applies."""
+
+    __slots__ = ()
+
+    def strip(self, chars: str | None = None, /) -> "ExactNumber":
+        return self
+
+
 class FieldError(Exception):
     def __init__(self, kind: str, slot: Slot | None, complaint: str) -> None:
         self.kind, self.slot, self.complaint = kind, slot, complaint
