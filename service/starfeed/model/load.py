@@ -7,6 +7,7 @@ from pathlib import Path
 
 from starfeed.errors import ConfigError
 from starfeed.model.file import ModelFile
+from starfeed.model.hooks import hooks_beside
 from starfeed.model.mistakes import MistakeError, validated
 from starfeed.model.resolve import resolve
 from starfeed.model.star import Star
@@ -30,7 +31,8 @@ def load_model(path: Path | None) -> Star:
 
 def parse_model(text: str, origin: str = "model") -> Star:
     try:
-        return resolve(validated(ModelFile, tomllib.loads(text)))
+        with hooks_beside(Path(origin)):
+            return resolve(validated(ModelFile, tomllib.loads(text)))
     except (tomllib.TOMLDecodeError, MistakeError) as error:
         raise ConfigError(f"{origin}: {error}") from None
 
