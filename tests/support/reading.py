@@ -5,7 +5,7 @@ from starfeed.model.envelope import Envelope, QueueOrigin
 
 
 def envelope(queue, body):
-    return Envelope(QueueOrigin(queue), "xml", body.encode() if isinstance(body, str) else body)
+    return Envelope(QueueOrigin(queue), body.encode() if isinstance(body, str) else body)
 
 
 def read_message(readers, queue, body, now):

@@ -57,7 +57,7 @@ def _columns(table: Table) -> list[str]:
 
 
 def _outcome(readers: Readers, queue: str, body: bytes) -> dict[str, Any]:
-    reading = readers.decode(Envelope(QueueOrigin(queue), "xml", body), datetime.now(UTC))
+    reading = readers.decode(Envelope(QueueOrigin(queue), body), datetime.now(UTC))
     if isinstance(reading, RejectionError):
         return {"rejected": reading.kind, "reason": reading.reason}
     return {

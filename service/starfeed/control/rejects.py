@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from starfeed.control.batch import Batch
 from starfeed.control.log import ARRIVAL, arrival_of
-from starfeed.model.envelope import Arrival, Envelope, LoadOrigin, QueueOrigin
+from starfeed.model.envelope import Arrival, Envelope, Format, Label, LoadOrigin, QueueOrigin
 from starfeed.model.load_options import LoadOptions
 from starfeed.model.star import Star
 from starfeed.postgres.connection import Connection
@@ -39,7 +39,7 @@ class Reject:
         return {
             "source": origin.source,
             origin.counts: envelope.line,
-            "format": envelope.format,
+            "format": origin.format,
             "tables": origin.read_for,
             "options": origin.options.model_dump(mode="json", exclude_defaults=True),
         }
@@ -118,12 +118,13 @@ async def update_rejects(batch: Batch, rejects: Sequence[Reject]) -> None:
 def _reject_of(row: Any) -> Reject:
     properties, arrival = json.loads(row["properties"]), arrival_of([row[n] for n in ARRIVAL])
     if row["queue"] is not None:
-        envelope = Envelope(QueueOrigin(row["queue"]), "xml", row["body"], properties.copy)
+        envelope = Envelope(QueueOrigin(row["queue"]), row["body"], properties.copy)
+        envelope.label = Label(properties.get("content_type"), properties.get("content_encoding"))
     else:
         counts: Literal["line", "row"] = "line" if "line" in properties else "row"
         options, tables = json.dumps(properties["options"]), tuple(properties["tables"])
-        origin = _load_origin(properties["source"], counts, options, tables)
-        envelope = Envelope(origin, properties["format"], row["body"], line=properties[counts])
+        origin = _load_origin(properties["source"], properties["format"], counts, options, tables)
+        envelope = Envelope(origin, row["body"], line=properties[counts])
     envelope.received_at, envelope.arrival = row["received_at"], arrival
     envelope.reject_id = row["reject_id"]
     return Reject(envelope, arrival, row["kind"], row["reason"], row["rejected_at"])
@@ -131,10 +132,14 @@ def _reject_of(row: Any) -> Reject:
 
 @lru_cache(maxsize=100)
 def _load_origin(
-    source: str, counts: Literal["line", "row"], options: str, tables: tuple[str, ...]
+    source: str,
+    format: Format,
+    counts: Literal["line", "row"],
+    options: str,
+    tables: tuple[str, ...],
 ) -> LoadOrigin:
     """One for all the rejects of a load, so that they share a reader."""
-    return LoadOrigin(source, counts, LoadOptions.model_validate_json(options), tables)
+    return LoadOrigin(source, format, counts, LoadOptions.model_validate_json(options), tables)
 
 
 async def known_fingerprints(batch: Batch, fingerprints: Sequence[bytes]) -> set[bytes]:

@@ -9,7 +9,7 @@ from starfeed.formats.load_records import LoadBuilder
 from starfeed.formats.records import Builder
 from starfeed.formats.rows.reader import RowsReader
 from starfeed.formats.tree.reader import TreeReader
-from starfeed.model.envelope import Envelope, Format, Origin
+from starfeed.model.envelope import Envelope, Origin
 from starfeed.model.file import QueueSpec
 from starfeed.model.records import Decoded
 from starfeed.model.star import Star
@@ -25,14 +25,14 @@ class Readers:
     def __init__(self, star: Star, settings: Settings) -> None:
         self.star, self._settings = star, settings
         self.max_weight = heaviest(settings)
-        self._readers: dict[tuple[Origin, Format], Reader] = {}
+        self._readers: dict[Origin, Reader] = {}
 
     def copy(self) -> "Readers":
         return Readers(self.star, self._settings)
 
     def decode(self, envelope: Envelope, now: datetime, max_weight: int | None = None) -> Decoded:
         try:
-            reader = self._readers.get((envelope.origin, envelope.format)) or self._add(envelope)
+            reader = self._readers.get(envelope.origin) or self._add(envelope.origin)
             return reader.read(envelope, now, max_weight or self.max_weight)
         except RejectionError as error:
             # Its traceback would keep the parsed body alive.
@@ -47,22 +47,22 @@ class Readers:
 
     def inspect(self, envelope: Envelope) -> Inspection:
         try:
-            reader = self._readers.get((envelope.origin, envelope.format)) or self._add(envelope)
+            reader = self._readers.get(envelope.origin) or self._add(envelope.origin)
         except RejectionError:
             return _Unreadable()
         return reader.inspect(bytes(envelope.body))
 
-    def _add(self, envelope: Envelope) -> Reader:
+    def _add(self, origin: Origin) -> Reader:
         if len(self._readers) >= _CACHED:
             self._readers.clear()
         try:
-            reader = self._make(envelope.origin, envelope.format)
+            reader = self._make(origin)
         except ConfigError as error:
             raise RejectionError("unreadable", str(error)) from None
-        self._readers[envelope.origin, envelope.format] = reader
+        self._readers[origin] = reader
         return reader
 
-    def _make(self, origin: Origin, format: Format) -> Reader:
+    def _make(self, origin: Origin) -> Reader:
         star, settings = self.star, self._settings
         if origin.queue is not None:
             tables, spec = star.fed_by(origin.queue), star.queues[origin.queue]
@@ -72,7 +72,7 @@ class Readers:
         options = origin.options
         if gone := [name for name in options.tables if name not in star.tables]:
             raise ConfigError(f"the model has no table {gone[0]} now")
-        if format == "csv":
+        if origin.format == "csv":
             return RowsReader(star, origin, settings)
         tables = [options.applied_to(table) for table in origin.tables(star)]
         builders = [

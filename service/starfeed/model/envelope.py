@@ -10,7 +10,7 @@ from starfeed.model.load_options import LoadOptions
 from starfeed.model.records import Decoded
 from starfeed.model.star import Star, Table
 
-Format = Literal["xml", "csv"]
+Format = Literal["xml", "json", "csv"]
 # A load hands over a part of its source as it has parsed it. Only a reject needs the bytes.
 Body = bytes | SupportsBytes
 
@@ -49,6 +49,7 @@ class QueueOrigin(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class LoadOrigin:
     source: str  # a file's name, or "query"
+    format: Format
     counts: Literal["line", "row"]  # what `Envelope.line` counts
     options: LoadOptions
     read_for: tuple[str, ...]  # those of the load's tables that these envelopes feed
@@ -68,14 +69,25 @@ class MessageId(NamedTuple):
     body: bytes
 
 
+class Label(NamedTuple):
+    """What is said of how a message's body is written."""
+
+    content_type: str | None = None
+    content_encoding: str | None = None
+    is_redacted: bool = False  # starfeed wrote it, as plain UTF-8, in place of the sender's
+
+
+UNLABELLED = Label()
+
+
 @dataclass(slots=True)
 class Envelope:
     """What is applied whole or rejected whole: a message, a row, or the rows of one fact."""
 
     origin: Origin
-    format: Format
     body: Body
     headers: Callable[[], Mapping[str, Any]] = dict  # on demand, since few are ever asked for
+    label: Label = UNLABELLED
 
     # From a queue.
     received_at: datetime | None = None

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from starfeed.broker.delivery import Delivery, ticks
 from starfeed.control.batch import Batch
 from starfeed.control.checkpoints import Checkpoint, Position
 from starfeed.formats.readers import Readers
-from starfeed.model.envelope import Envelope, MessageId, QueueOrigin
+from starfeed.model.envelope import Envelope, Label, MessageId, QueueOrigin
 from starfeed.model.records import Reading
 from starfeed.model.star import Star
 from starfeed.model.weight import LIGHT
@@ -22,6 +22,7 @@ from starfeed.worker.clock import Clock
 
 # An earlier timestamp is a default, or a count of something other than seconds.
 _FIRST_USABLE = datetime(1979, 1, 1, tzinfo=UTC)
+_label = lru_cache(maxsize=64)(Label)  # Finding one is quicker than making it.
 
 
 @dataclass
@@ -84,9 +85,9 @@ class QueueLoader:
         message_id = delivery.id_digest(self._origin.queue) if properties.message_id else None
         return Envelope(
             self._origin,
-            "xml",
             delivery.body,
             partial(_headers, properties, delivery.routing_key),
+            _label(properties.content_type, properties.content_encoding),
             received_at,
             sent if sent and _FIRST_USABLE <= sent <= received_at else received_at,
             delivery.fingerprint(),

@@ -1,6 +1,6 @@
 """Which source takes each record element of one message. The first that accepts it does."""
 
-from starfeed.formats.xml.document import Element
+from starfeed.formats.tree.node import Element
 from starfeed.model.records import Record
 from starfeed.model.star import Table
 

@@ -8,11 +8,12 @@ from starfeed.errors import RejectionError
 from starfeed.formats.duplicates import refuse_duplicates
 from starfeed.formats.records import Builder
 from starfeed.formats.tree.choices import Choices
+from starfeed.formats.tree.node import Element, local_name
 from starfeed.formats.tree.redaction import TreeInspection
 from starfeed.formats.tree.table import TableReader
 from starfeed.formats.tree.walk import Pass, outermost
 from starfeed.formats.values import Faults, Raw
-from starfeed.formats.xml.document import Element, Parser, local_name
+from starfeed.formats.xml.document import Parser
 from starfeed.formats.xml.fragment import Fragment
 from starfeed.model.envelope import Envelope
 from starfeed.model.field import Condition, Control

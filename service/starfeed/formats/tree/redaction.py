@@ -6,9 +6,10 @@ from lxml import etree
 
 from starfeed.errors import RejectionError
 from starfeed.formats.interface import Member
+from starfeed.formats.tree.node import Element
 from starfeed.formats.tree.table import TableReader
 from starfeed.formats.tree.walk import Pass, Walk, outermost
-from starfeed.formats.xml.document import Element, Parser
+from starfeed.formats.xml.document import Parser
 from starfeed.model.paths import loose
 
 
@@ -36,7 +37,7 @@ class TreeInspection:
         places = [(member[0], element) for member, element in self._records() if member in erased]
         for table in {table for table, _ in places}:
             self._blank(self._root, table, [element for each, element in places if each == table])
-        body: bytes = etree.tostring(self._root, encoding=self._encoding)
+        body: bytes = etree.tostring(self._root, encoding=self._encoding)  # type: ignore[call-overload]
         return body
 
     def _blank(self, root: Element, dimension: str, records: list[Element]) -> None:

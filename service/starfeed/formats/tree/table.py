@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from starfeed.formats.records import Builder
+from starfeed.formats.tree.node import Element
 from starfeed.formats.tree.walk import Pass, Walk
 from starfeed.formats.values import Raw
-from starfeed.formats.xml.document import Element
 from starfeed.model.weight import row_weight
 
 

@@ -5,16 +5,14 @@ from collections.abc import Iterable
 
 from lxml import etree
 
+from starfeed.formats.tree.node import NIL, XSI, Element
 from starfeed.formats.values import Faults, Raw, quoted
-from starfeed.formats.xml.document import Element
 from starfeed.model.field import Slot
 from starfeed.model.paths import Path, Step, loose
 
 # What each ancestor gave to each path that climbs to it.
 Above = dict[object, tuple[Raw, Faults]]
 
-_XSI = "{http://www.w3.org/2001/XMLSchema-instance}"
-_NIL = f"{_XSI}nil"
 _MAX_TAGS = 1000
 _FEW_ATTRIBUTES = 50
 _ATTRIBUTE_VALUES = etree.XPath("@*", smart_strings=False)
@@ -23,7 +21,7 @@ _ATTRIBUTE_VALUES = etree.XPath("@*", smart_strings=False)
 def _attributes(element: Element) -> Iterable[tuple[str, str]]:
     """lxml's `items` searches for each value by its name, which takes quadratic time."""
     names = element.keys()
-    if len(names) <= _FEW_ATTRIBUTES:
+    if len(names) <= _FEW_ATTRIBUTES or not etree.iselement(element):
         return element.items()
     return zip(names, _ATTRIBUTE_VALUES(element), strict=True)
 
@@ -52,7 +50,7 @@ def outermost(element: Element, path: Path) -> Iterable[Element]:
     steps = path.steps
     last = steps[-1]
     is_plain = last.test is None and len(steps) == 1
-    if loose(element.tag) == last.name and (is_plain or matches(element, path)):  # type: ignore[arg-type]
+    if loose(element.tag) == last.name and (is_plain or matches(element, path)):
         return (element,)
     found: list[Element] = []
     _search(element, last, Path(path.text, 0, steps[:-1]) if len(steps) > 1 else None, found)
@@ -63,7 +61,7 @@ def _search(parent: Element, last: Step, before: Path | None, found: list[Elemen
     # Asked once, not for each child: a test on the parent may look at all its children.
     name = last.name if before is None or matches(parent, before) else None
     for child in parent[:]:
-        if loose(child.tag) == name and (not last.test or passes(child, last)):  # type: ignore[arg-type]
+        if loose(child.tag) == name and (not last.test or passes(child, last)):
             found.append(child)
         elif len(child):
             _search(child, last, before, found)
@@ -150,10 +148,10 @@ class _Node:
     def _read_attributes(self, element: Element, raw: Raw, faults: Faults) -> None:
         is_nil = False
         for name, value in _attributes(element):
-            if name == _NIL:
+            if name == NIL:
                 is_nil = value.strip() in ("true", "1") and not len(element)
                 continue
-            slots = self.marked if name.startswith(_XSI) else self.attributes
+            slots = self.marked if name.startswith(XSI) else self.attributes
             for slot in slots.get(loose(name), ()):
                 _put(raw, faults, slot, value)
         # Last, since a nil element may still have attributes.

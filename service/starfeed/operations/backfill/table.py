@@ -121,11 +121,11 @@ class TableSource:
         numbers, total, done = count(1), self._scratch.rows * len(passes), 0
         for fed in passes:
             names = tuple(each.table.table for each in fed)
-            origin = LoadOrigin(self._name, self._counts, self.options, names)
+            origin = LoadOrigin(self._name, "csv", self._counts, self.options, names)
             groups = ([row] for row in self._rows()) if fed is dimensions else self._records(fed[0])
             for group in groups:
                 body = Rows(self._header, [row for _, row in group])
-                envelope = Envelope(origin, "csv", body, may_repeat=True)
+                envelope = Envelope(origin, body, may_repeat=True)
                 envelope.line, envelope.load_row = group[0][0], next(numbers)
                 done += len(group)
                 if done % 1024 < len(group):

@@ -35,7 +35,7 @@ class XmlSource:
         encoding: str | None,
     ) -> None:
         self.options, self._settings = options, settings
-        self._origin = LoadOrigin(name, "line", options, options.tables)
+        self._origin = LoadOrigin(name, "xml", "line", options, options.tables)
         self._file, self._encoding = file, encoding
         self.notes: list[str] = []
         self._readers = Readers(star, settings)
@@ -70,7 +70,7 @@ class XmlSource:
                 if (parent := element.getparent()) not in shells:
                     shells[parent] = self._shell(element)
                 body = Fragment(element, shells[parent], above, size)
-                envelope = Envelope(self._origin, "xml", body, may_repeat=True)
+                envelope = Envelope(self._origin, body, may_repeat=True)
                 envelope.line, envelope.load_row = line_of(element), next(rows)
                 envelopes.append(envelope)
             if window and not offset:

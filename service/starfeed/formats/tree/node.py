@@ -1,0 +1,36 @@
+"""What the tree walker needs of an element. lxml's elements have it, and so do JSON's."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Protocol
+
+XSI = "{http://www.w3.org/2001/XMLSchema-instance}"
+NIL = f"{XSI}nil"
+
+
+class Element(Protocol):
+    """It is hashed and compared by identity. Its parent is there only while its root is held."""
+
+    text: str | None
+    tail: str | None
+
+    @property
+    def tag(self) -> Any:
+        """A str: `{namespace}name`, or the name alone. A root of JSON has ""."""
+
+    @property
+    def prefix(self) -> str | None: ...
+    @property
+    def attrib(self) -> Any: ...
+    def keys(self) -> Sequence[str]: ...
+    def items(self) -> Iterable[tuple[str, str]]: ...
+    def get(self, key: str, /) -> str | None: ...
+    def getparent(self) -> "Element | None": ...
+    def iter(self) -> Iterator["Element"]: ...
+    def itertext(self) -> Iterator[str]: ...
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator["Element"]: ...
+    def __getitem__(self, part: slice, /) -> Sequence["Element"]: ...
+
+
+def local_name(element: Element) -> str:
+    return str(element.tag).rpartition("}")[2]
