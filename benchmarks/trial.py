@@ -46,7 +46,9 @@ class Trial:
 
 
 @contextmanager
-def fresh_trial(servers: Servers, tool: Tool, batch_size: int | None = 2000) -> Iterator[Trial]:
+def fresh_trial(
+    servers: Servers, tool: Tool, batch_size: int | None = 2000, **more: str
+) -> Iterator[Trial]:
     """Without a batch size, starfeed takes its own default."""
     with (
         fresh_database(servers.postgres.url) as database_url,
@@ -59,6 +61,7 @@ def fresh_trial(servers: Servers, tool: Tool, batch_size: int | None = 2000) -> 
             "STARFEED_AMQP_URL": amqp_url,
             "STARFEED_BATCH_SIZE": str(batch_size or ""),
             "STARFEED_METRICS_ADDRESS": "127.0.0.1:0",
+            **more,
         }
         # Every tool gets the same queues, so these come before `migrate` can declare its own.
         queues.fill(amqp_url, [])

@@ -14,6 +14,7 @@ from benchmarks.suites import (
     long_history,
     memory,
     mixed,
+    related,
     upgrade,
 )
 
@@ -39,6 +40,7 @@ SUITES = {
     "big": Suite(big.run, "Mixed workload on a big warehouse", "messages/s", 1_000_000, "members"),
     "memory": Suite(memory.run, "The worker's peak memory", "MB", 1_000_000, runs=1),
     "long-history": Suite(long_history.run, "One batch on long logs", "", 2190, "nights"),
+    "related": Suite(related.run, "Children and revisions", "", 200_000, "children", runs=1),
     "upgrade": Suite(upgrade.run, "Upgrading from 0.1", "", 10_000_000, "fact rows", runs=1),
     "commands": Suite(commands.run, "The other commands", "seconds", 100_000),
     "correctness": Suite(correctness.run, "One disordered stream", "rows", 20_000, runs=1),

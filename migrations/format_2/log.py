@@ -17,7 +17,8 @@ def upgrade(schema: str) -> None:
     execute(
         f"""ALTER TABLE {etl}.change
             ADD message_number bigint, ADD message_time timestamptz, ADD load_id bigint,
-            ADD load_row bigint, ADD rank bigint, ADD arrival_kind smallint, ADD lines jsonb"""
+            ADD load_row bigint, ADD rank bigint, ADD arrival_kind smallint, ADD lines jsonb,
+            ADD removed_lines jsonb"""
     )
     execute(
         f"""UPDATE {etl}.change AS entry SET load_id = batch.load_id FROM {etl}.batch

@@ -3,7 +3,7 @@
 from alembic import context, op
 from sqlalchemy import quoted_name
 
-from starfeed.migrations.format_2 import facts, log, queues, rejects
+from starfeed.migrations.format_2 import facts, incomplete, log, queues, rejects
 
 revision = "0002"
 down_revision = "0001"
@@ -17,3 +17,4 @@ def upgrade(schema: str) -> None:
     log.upgrade(schema)
     facts.upgrade(schema, context.config.attributes["stored"])
     log.index(schema)
+    incomplete.upgrade(schema)

@@ -4,10 +4,21 @@ from random import Random
 
 import pytest
 
+from starfeed.operations.erase import erase
 from starfeed.operations.verify.rules import verify
+from starfeed.settings import Settings
 from tests.support.histories import batched, disordered
 from tests.support.models import assert_sound, edited, toml
-from tests.support.snowflake import KINDS, SNOWFLAKE, expected, made_up_events, message, snapshot
+from tests.support.snowflake import (
+    DEFAULTED,
+    KINDS,
+    MEMBERS,
+    SNOWFLAKE,
+    expected,
+    made_up_events,
+    message,
+    snapshot,
+)
 
 SHOP = "dimensions.shop.columns"
 
@@ -27,8 +38,8 @@ async def test_the_database_agrees_after_every_batch(database, subtests, ties):
         with subtests.test(seed=seed):
             await database.connection.execute(
                 """DELETE FROM dw.fact_sale; DELETE FROM dw.dim_shop WHERE shop_key <> 0;
-                   DELETE FROM dw.dim_country WHERE country_key <> 0; DELETE FROM dw.dim_region;
-                   DELETE FROM etl.change"""
+                   DELETE FROM dw.dim_country WHERE country_key <> 0;
+                   DELETE FROM dw.dim_region WHERE region_key <> 0; DELETE FROM etl.change"""
             )
             rng = Random(seed)
             await arrive(database, SNOWFLAKE, rng, [], made_up_events(rng, 24, ties))
@@ -40,6 +51,8 @@ def retyped(rng):
     return edited(
         SNOWFLAKE,
         {f"{SHOP}.{name}": rng.choice([*kinds, *KINDS.values()]) for name in KINDS}
+        | {f"{SHOP}.{name}.default": rng.choice("AB") for name in DEFAULTED}
+        | {f"{SHOP}.supplier.follow": rng.choice(["latest", "versions"])}
         | {f"{SHOP}.{n}": {"dimension": "country"} | rng.choice(kinds) for n in ("site", "origin")}
         | {f"dimensions.{name}.columns.name": rng.choice(kinds) for name in ("region", "country")}
         | {"dimensions.country.columns.area.scd": rng.randrange(3)}
@@ -62,6 +75,22 @@ async def test_a_migrated_warehouse_equals_one_loaded_under_the_new_model(databa
         await assert_sound(database)
 
 
+async def test_erasing_keeps_every_version_and_its_key(database):
+    await database.migrate(toml(SNOWFLAKE))
+    await database.load(*map(message, made_up_events(Random(2), 80)))
+    spans = [
+        f"SELECT {n}_key, valid_from, valid_to FROM dw.dim_{n} WHERE NOT is_inferred ORDER BY 1"
+        for n in SNOWFLAKE["dimensions"]
+    ]
+    before = [await database.rows(each) for each in spans]
+    for name in ("shop", "country", "region"):
+        for key in MEMBERS[name]:
+            dimension = database.star.dimensions[name]
+            await erase(database.connection, database.star, Settings(), dimension, key, print)
+            assert [await database.rows(each) for each in spans] == before
+    await assert_sound(database)
+
+
 async def test_verify_finds_damage_to_every_kind_of_column(database, subtests):
     await database.migrate(toml(edited(SNOWFLAKE, {"warehouse.foreign_keys": False})))
     *changes, sale = [e for e in made_up_events(Random(1), 60) if not e.deleted]
@@ -78,6 +107,8 @@ async def test_verify_finds_damage_to_every_kind_of_column(database, subtests):
         ("dim_shop", "current_tracked = NULL", "shop_key = 0", "wrong placeholder"),
         ("dim_shop", "origin_key = NULL", "shop_key = 0", "wrong key"),
         ("dim_shop", "site_key = 0", real, "wrong key"),
+        ("dim_shop", "tracked_or_a = NULL", real, "wrong value"),
+        ("dim_country", "neighbour_key = NULL", "neighbour_id IS NOT NULL", "wrong key"),
         ("dim_shop", "market_key = -1", real, "dangling key"),
         ("dim_shop", "chain = 'other'", real, "stray row"),
         ("dim_country", "motto = 'X'", real, "wrong value"),

@@ -67,7 +67,7 @@ async def test_other_values_of_a_fixed_column_are_counted_or_rejected(database):
 
 
 async def test_a_parent_is_inferred_in_its_childs_batch_and_followed_afterwards(database):
-    await database.migrate(star({"home": {"dimension": "town"}}))
+    await database.migrate(star({"home": {"dimension": "town", "follow": "latest"}}))
     await database.load(shop(1, home="t"), shop(1, "other", home="t"))
     sql = "SELECT DISTINCT name, town.is_inferred FROM dw.dim_shop, dw.dim_town AS town"
     sql += " WHERE town_key = home_key"

@@ -66,6 +66,10 @@ def _bytes(body):
     return body.encode() if isinstance(body, str) else body
 
 
+def _delivery(queue, body, properties, received):
+    return Delivery(0, False, queue, Basic.Properties(**properties), body, digest(body), received)
+
+
 class Warehouse:
     """A real database behind the worker's own loader, without the broker."""
 
@@ -83,15 +87,19 @@ class Warehouse:
         await self.migrate(model)
 
     async def load(self, *messages, **properties):
-        """Commits one batch for each queue among the (queue, body) messages; gives the last."""
-        for queue in dict.fromkeys(queue for queue, _ in messages):
+        """Commits one batch for each queue among the messages, and gives the last.
+
+        A message is (queue, body), or (queue, body, its own properties).
+        """
+        for queue in dict.fromkeys(queue for queue, *_ in messages):
             loader = QueueLoader(self.star, queue, Settings())
             loader.position = await read_position(self.connection, self.star, queue)
             await loader.set_clock(self.connection)
             now = ticks()
             deliveries = [
-                Delivery(0, False, queue, Basic.Properties(**properties), body, digest(body), now)
-                for body in (_bytes(body) for name, body in messages if name == queue)
+                _delivery(queue, _bytes(body), dict(properties, **dict(*own)), now)
+                for name, body, *own in messages
+                if name == queue
             ]
             batch = await loader.commit(self.connection, loader.read(deliveries))
         return batch

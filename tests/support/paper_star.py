@@ -69,7 +69,7 @@ class PaperStar:
         for name, dimension in self.star.dimensions.items():
             plan = Plan(dimension)
             for placed in self._log(dimension, arrived[dimension.table], batch_id):
-                stored = self.versions(name, *placed.log[0].record.key)
+                stored = self.versions(name, *placed.key)
                 if placed.start:
                     stored = stored[stored.index(version_as_of(stored, placed.start.at)) :]
                 assert not placed.is_in_order or all(each.valid_to is None for each in stored)

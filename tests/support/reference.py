@@ -76,18 +76,23 @@ def _given(changes, column):
     return [c.values[column] for c in changes if not c.deleted and column in c.values]
 
 
-def _latest(changes, column):
-    return [None, *_given(changes, column)][-1]
+def _or_default(value, changes, spec):
+    return spec.get("default") if value is None and not all(c.deleted for c in changes) else value
 
 
-def _earliest(changes, column):
-    return next((value for value in _given(changes, column) if value is not None), None)
+def _latest(changes, column, spec):
+    return _or_default([None, *_given(changes, column)][-1], changes, spec)
 
 
-def _previous(changes, column):
+def _earliest(changes, column, spec):
+    value = next((value for value in _given(changes, column) if value is not None), None)
+    return _or_default(value, changes, spec)
+
+
+def _previous(changes, column, spec):
     # Of changes at one time, only the result was ever shown.
     times = sorted({change.time for change in changes})
-    shown = [_latest([c for c in changes if c.time <= time], column) for time in times]
+    shown = [_latest([c for c in changes if c.time <= time], column, spec) for time in times]
     return next((value for value in reversed(shown) if value != shown[-1]), None)
 
 
@@ -95,11 +100,11 @@ def _shown(column, spec, ever, by_its_end):
     """What a version shows, from all of its member's changes and those before the version ends."""
     scd = spec.get("scd", 2)
     seen = by_its_end if scd == 2 or spec.get("scope") == "version" else ever
-    values = {column: (_earliest if scd == 0 else _latest)(seen, column)}
+    values = {column: (_earliest if scd == 0 else _latest)(seen, column, spec)}
     if spec.get("previous"):
-        values[f"previous_{column}"] = _previous(seen, column)
+        values[f"previous_{column}"] = _previous(seen, column, spec)
     if spec.get("current"):
-        values[f"current_{column}"] = _latest(ever, column)
+        values[f"current_{column}"] = _latest(ever, column, spec)
     return values
 
 
@@ -107,22 +112,26 @@ def _in_time_order(events):
     return sorted(events, key=lambda event: event.time)
 
 
-def member_versions(columns, changes):
+def member_versions(columns, changes, respan=list):
+    """`respan` may move and cut the versions, which have only their type 2 values by then."""
     specs = {c: kind if isinstance(kind, dict) else {"scd": kind} for c, kind in columns.items()}
     tracked = [column for column, spec in specs.items() if spec.get("scd", 2) == 2]
     ever = _in_time_order(changes)
     versions, before = [], None
     for time in sorted({change.time for change in ever}):
         so_far = [change for change in ever if change.time <= time]
-        state = None if so_far[-1].deleted else [_latest(so_far, column) for column in tracked]
+        state = None if so_far[-1].deleted else {c: _latest(so_far, c, specs[c]) for c in tracked}
         if state != before:
             if before is not None:
                 versions[-1] = versions[-1]._replace(valid_to=time)
             if state is not None:
-                versions.append(Version(time, None, {}))
+                versions.append(Version(time, None, state))
         before = state
+    born = versions and versions[0].valid_from
+    versions = [version._replace(values={}) for version in respan(versions)]
     for version in versions:
-        by_its_end = [c for c in ever if version.valid_to is None or c.time < version.valid_to]
+        end = version.valid_to
+        by_its_end = [c for c in ever if end is None or c.time < end or c.time <= born]
         for column, spec in specs.items():
             version.values.update(_shown(column, spec, ever, by_its_end))
     return versions

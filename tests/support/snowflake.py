@@ -1,6 +1,7 @@
-"""A three-level snowflake with every kind of column: its events, and the reference's tables."""
+"""A snowflake with every kind of column and link: its events, and the reference's tables."""
 
-from datetime import datetime
+from datetime import UTC, datetime
+from itertools import pairwise
 
 from tests.support.harness import hour, hours
 from tests.support.models import record, table
@@ -12,6 +13,7 @@ KINDS = {
     "spanned": {"scd": 1, "scope": "version", "previous": True, "current": True},
     "tracked": {"scd": 2, "previous": True, "current": True, "inferred": "n/a"},
 }
+DEFAULTED = {f"{name}_or_a": kind | {"default": "A"} for name, kind in KINDS.items()}
 REGION = {"dimension": "region"}
 COUNTRY = {"dimension": "country"}
 SHOP = {"dimension": "shop"}
@@ -21,8 +23,16 @@ SNOWFLAKE = {
         "region": table("region", {"id": {}, "name": {}}, first_valid_from="2024-01-01T02:00:00Z"),
         "country": table(
             "country",
-            {"id": {}, "name": {}, "motto": {"scd": 1}, "area": REGION | {"scd": 1}},
+            {
+                "id": {},
+                "name": {},
+                "motto": {"scd": 1},
+                "area": REGION | {"scd": 1},
+                "zone": REGION,
+                "neighbour": COUNTRY,
+            },
             absent="null",
+            first_valid_from="2024-01-01T01:00:00Z",
         ),
         "shop": table(
             "shop",
@@ -30,8 +40,11 @@ SNOWFLAKE = {
                 "chain": {},
                 "id": {},
                 **KINDS,
+                **DEFAULTED,
                 "site": COUNTRY | {"scd": 2, "previous": True},
                 "origin": COUNTRY | {"scd": 0, "required": False},
+                "depot": REGION | {"required": False},
+                "supplier": COUNTRY | {"follow": "latest"},
                 "market": REGION | {"scd": 1, "scope": "version"},
             },
             key=("chain", "id"),
@@ -57,6 +70,7 @@ MEMBERS = {
     "shop": [("doc-7", "12"), ("doc-71", "2")],
     "sale": [("s1",), ("s2",), ("s3",)],
 }
+NEVER = datetime.max.replace(tzinfo=UTC)
 UNKNOWN = "the unknown member"
 
 
@@ -70,6 +84,11 @@ def _attributes(spec):
 
 def _parts(model, name, column):
     return [f"{name}_{part}" for part in model["dimensions"][column["dimension"]]["key"]]
+
+
+def _follows(owner, column):
+    is_other = column.get("dimension", owner) != owner
+    return is_other and column.get("scd", 2) == 2 and column.get("follow") != "latest"
 
 
 def made_up_events(rng, count, ties=False):
@@ -116,36 +135,54 @@ def expected(model, events):
     def history(name, member):
         if (name, member) not in histories:
             spec = model["dimensions"][name]
-            versions = member_versions(_attributes(spec), logs.get((name, member), []))
-            if versions and "first_valid_from" in spec:
-                start = datetime.fromisoformat(spec["first_valid_from"])
-                versions[0] = versions[0]._replace(valid_from=min(start, versions[0].valid_from))
+            log = logs.get((name, member), [])
+            versions = member_versions(_attributes(spec), log, lambda spans: cut(name, spans))
             histories[name, member] = versions or [_inferred(spec)]
         return histories[name, member]
 
-    def links(spec, values, as_of):
+    def cut(name, versions):
+        """Where the parents that it follows start a version, other than their first."""
+        spec = model["dimensions"][name]
+        if versions and "first_valid_from" in spec:
+            start = datetime.fromisoformat(spec["first_valid_from"])
+            versions[0] = versions[0]._replace(valid_from=min(start, versions[0].valid_from))
+        for version in versions:
+            starts = {
+                parent.valid_from
+                for column, each in _attributes(spec).items()
+                if _follows(name, each) and version.values[column]
+                for parent in history(each["dimension"], version.values[column])[1:]
+                if version.valid_from < parent.valid_from < (version.valid_to or NEVER)
+            }
+            for start, end in pairwise([version.valid_from, *sorted(starts), version.valid_to]):
+                yield version._replace(valid_from=start, valid_to=end)
+
+    def links(owner, values, as_of):
+        spec = _tables(model)[owner]
         found = {}
         for name, column in spec["columns"].items():
             if "dimension" in column and values[name] is None:
                 found[f"{name}_key"] = None if column.get("required", True) else UNKNOWN
             elif "dimension" in column:
                 versions = history(column["dimension"], values[name])
-                version = version_as_of(versions, as_of) if as_of else versions[-1]
+                is_timed = "as_of" in spec or _follows(owner, column)
+                version = version_as_of(versions, as_of) if is_timed else versions[-1]
                 add(column["dimension"], values[name], version)
                 found[f"{name}_key"] = values[name], version.valid_from
         return found
 
     def add(name, member, version):
-        row = version.values | links(model["dimensions"][name], version.values, None)
-        span = {"valid_to": version.valid_to, "is_inferred": version.inferred}
-        rows[name, member, version.valid_from] = row | span
+        if (place := (name, member, version.valid_from)) not in rows:
+            span = {"valid_to": version.valid_to, "is_inferred": version.inferred}
+            rows[place] = version.values | span
+            rows[place] |= links(name, version.values, version.valid_from)
 
     for (name, member), log in logs.items():
         if spec := model["facts"].get(name):
             last = sorted(log, key=lambda event: event.time)[-1]
             if not last.deleted:
                 as_of = last.values[spec["as_of"]]
-                rows[name, member, None] = last.values | links(spec, last.values, as_of)
+                rows[name, member, None] = last.values | links(name, last.values, as_of)
             continue
         for version in history(name, member):
             if not version.inferred:
@@ -167,10 +204,16 @@ async def snapshot(model, connection):
     places, rows, pointed_at = {}, {}, set()
     for name, spec in _tables(model).items():
         prefix = "fact" if "as_of" in spec else "dim"
-        for row in map(dict, await connection.fetch(f"SELECT * FROM dw.{prefix}_{name}")):
+        stored = await connection.fetch(f"SELECT * FROM dw.{prefix}_{name}")
+        for row in stored if prefix == "dim" else ():
+            place, key = (
+                (tuple(row[part] for part in spec["key"]), row["valid_from"]),
+                row[f"{name}_key"],
+            )
+            places[name, key] = UNKNOWN if key == 0 else place
+        for row in map(dict, stored):
             member = tuple(row.pop(part) for part in spec["key"])
             place, key = (member, row.pop("valid_from", None)), row.pop(f"{name}_key", None)
-            places[name, key] = UNKNOWN if key == 0 else place
             for column in ("inserted_batch_id", "updated_batch_id", "is_current", "date_key"):
                 row.pop(column, None)
             for column, each in spec["columns"].items():

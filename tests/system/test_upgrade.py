@@ -12,7 +12,7 @@ from tests.support.models import assert_sound
 from tests.support.reference import expected, in_effect
 from tests.support.translation import MODEL, message, snapshot
 
-STAR = ("dw.dim_customer", "dw.dim_product", "dw.fact_order_line", "dw.fact_reading", "dw.dim_date")
+STAR = [f"dw.{name}" for name in (*parse_model(story.MODEL).tables, "dim_date")]
 OPEN_REJECTS = len(story.REJECTED) + 1
 
 
@@ -82,3 +82,13 @@ async def test_the_model_may_change_in_the_same_step(old, starfeed):
     await old.migrate(model, allow_destructive=True)
     await assert_sound(old, OPEN_REJECTS)
     assert await old.value("""SELECT count(*) FROM etl.change WHERE "values" ? 'status'""") == 0
+
+
+async def test_a_type_2_reference_must_say_what_it_follows(old, starfeed):
+    towns = "SELECT name FROM dw.dim_shop AS shop JOIN dw.dim_town USING (town_key)"
+    starfeed.use_model(story.OLD_MODEL)
+    assert 'columns.town: add follow = "latest"' in starfeed("migrate", code=2).stderr
+    assert await old.rows(towns) == [("New",)]
+    await old.migrate(story.MODEL.replace('"latest"', '"versions"'))
+    assert await old.rows(f"{towns} ORDER BY shop.valid_from") == [("Old",), ("New",)]
+    await assert_sound(old, OPEN_REJECTS)

@@ -12,10 +12,11 @@ from tests.support.histories import arrivals, batched, either_way, histories, mi
 from tests.support.models import table, toml
 from tests.support.paper_star import PaperStar
 from tests.support.reference import Change, expected, in_effect, member_versions, version_as_of
-from tests.support.snowflake import KINDS
+from tests.support.snowflake import DEFAULTED, KINDS
 from tests.support.translation import MODEL
 
-EVERY_KIND = parse_model(toml({"dimensions": {"shop": table("shop", {"id": {}} | KINDS)}}))
+COLUMNS = KINDS | DEFAULTED
+EVERY_KIND = parse_model(toml({"dimensions": {"shop": table("shop", {"id": {}} | COLUMNS)}}))
 
 
 def assert_keys_survive(before, after, ties):
@@ -76,7 +77,7 @@ def test_untimed_records_and_replays_take_their_places(seed, count, members):
 @given(seed=st.integers(0, 2**32), carried=st.sampled_from([0.05, 0.3, 0.9]))
 def test_a_fold_from_the_middle_of_a_log_equals_one_from_its_start(seed, carried):
     def change(at):
-        given = [name for name in KINDS if rng.random() < carried]
+        given = [name for name in COLUMNS if rng.random() < carried]
         values = {name: rng.choice(["A"] * 6 + ["B", "C", None]) for name in given}
         return Change(
             "shop", "s", hour(max(0, at - rng.choice([0, 0, 1, 3, 20]))), values, rng.random() < 0.1
@@ -89,13 +90,13 @@ def test_a_fold_from_the_middle_of_a_log_equals_one_from_its_start(seed, carried
     stored = [
         (v.valid_from, v.valid_to, v.values) for v in star.versions("shop", "s") if not v.inferred
     ]
-    assert stored == [version[:3] for version in member_versions(KINDS, changes)]
+    assert stored == [version[:3] for version in member_versions(COLUMNS, changes)]
 
 
 @pytest.mark.parametrize("nights_late", [0, 2, 100])
 def test_a_late_record_reads_only_as_far_back_as_it_is_late(nights_late):
     def night(number, **values):
-        return Change("shop", "s", hour(24 * number), dict.fromkeys(KINDS, "A") | values)
+        return Change("shop", "s", hour(24 * number), dict.fromkeys(COLUMNS, "A") | values)
 
     star = PaperStar(EVERY_KIND)
     star.load([night(number) for number in range(1, 1001)])

@@ -57,7 +57,13 @@ def changed(*lines):
         (f"{V}.inferred = [1]", f"{V}.inferred:", "write one text"),
         (f'{V}.inferred = "\\u0000"', V, "NUL"),
         (f'{V}.dimension = "cc"', V, "did you mean 'c'"),
-        (f'{V}.dimension = "c"', "dimensions.c", "c -> c; make one of them a plain column"),
+        (
+            f'{V}.dimension = "d"\n'
+            'dimensions.d = { key = ["n"], columns = { n = {}, c.dimension = "c" } }',
+            "a cycle of references",
+            "make one of them a plain column",
+        ),
+        (f'{V}.dimension = "c"\n{V}.follow = "versions"', V, "its own latest version"),
         (f"{V}{'x' * 63} = {{}}", V, "shorten it by 1"),
         ("dimensions.c.columns.valid_to = {}", "columns.valid_to", "rename it"),
         ("facts.f.columns.c_key = {}", "facts.f.columns.c_key", "the one that 'c' makes"),

@@ -78,7 +78,7 @@ def status(
     amqp_url: flag.AmqpUrl = None,
     model: flag.Model = None,
 ) -> None:
-    """Show queue depths, freshness, recent batches, rejects and inferred members."""
+    """Show queue depths, freshness, recent batches, rejects, inferred members and waiting facts."""
     from starfeed.console.display import duration
     from starfeed.console.status import gather_status
 
@@ -117,4 +117,8 @@ def status(
     print_table(f"Latest rejects, of {found['rejects']:,} open" if rejects else "Rejects", rejects)
     inferred = [{"table": table, "members": n} for table, n in found["inferred"].items() if n]
     print_table("Inferred members", inferred)
+    if waiting := [
+        {"table": table, "facts": n} for table, n in found["waiting_facts"].items() if n
+    ]:
+        print_table("Waiting facts", waiting)
     print_table("Unread elements", found["unread"])

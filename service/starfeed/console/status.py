@@ -5,6 +5,7 @@ from typing import Any
 
 from starfeed.broker import client as broker
 from starfeed.broker.queues import Depth, find
+from starfeed.control.incomplete import count_waiting
 from starfeed.control.rejects import Selection, list_rejects
 from starfeed.errors import OutageError, StarfeedError
 from starfeed.model.star import Star
@@ -48,6 +49,7 @@ async def gather_status(connection: Connection, star: Star, settings: Settings) 
         "rejects": sum(rejects.values()),
         "latest_rejects": await list_rejects(connection, star, Selection(), _REJECTS),
         "inferred": await figures.inferred_members(connection, star),
+        "waiting_facts": await count_waiting(connection, star),
         "unread": await figures.unread_elements(connection, star),
     }
 

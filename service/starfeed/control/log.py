@@ -22,7 +22,7 @@ from starfeed.postgres.sql import columns, etl_table, listed, unnest
 ARRIVAL = ("arrival_kind", "batch_id", "message_number", "message_time", "load_id", "load_row")
 _COLUMNS = (
     *("business_key", "values", "lines", "own_time", "sequence", "deleted", "pinned_key"),
-    *("position", "rank", "effective_at", *ARRIVAL),
+    *("removed_lines", "position", "rank", "effective_at", *ARRIVAL),
 )
 _KINDS = {kind.value: kind for kind in ArrivalKind}
 _PAGE_ENTRIES = 20_000
@@ -49,6 +49,7 @@ async def write_entries(batch: Batch, table: Table, entries: Sequence[Entry]) ->
                 r.sequence,
                 r.deleted,
                 r.pinned_key,
+                None if r.removed_lines is None else to_json(r.removed_lines).decode(),
                 entry.position,
                 entry.rank,
                 entry.effective_at,
@@ -114,7 +115,8 @@ async def measure(batch: Batch, table: Table, needs: Mapping[str, Need]) -> dict
                         AND given.replayed IS NOT NULL AND batch_id >= given.replayed))
                 ORDER BY effective_at DESC OFFSET given.look_back - 1 LIMIT 1) AS start ON true,
             LATERAL (
-                SELECT count(*) AS entries, sum(octet_length(concat("values", lines))) AS text_bytes
+                SELECT count(*) AS entries,
+                    sum(octet_length(concat("values", lines, removed_lines))) AS text_bytes
                 {of_key} AND effective_at >= coalesce(start.effective_at, '-infinity')) AS size""",
         [(key, need.since, need.look_back, need.batch_id) for key, need in needs.items()],
         table.table,
@@ -131,9 +133,9 @@ async def read_logs(
     )
     keys = {business_key: key_of(table, business_key) for business_key in since}
     logs: dict[str, list[Entry]] = {business_key: [] for business_key in since}
-    values_of, lines_of = (each.validate_json for each in _decoders(table))
+    values_of, lines_of = (each.validate_json for each in decoders(table))
     for row in rows:
-        text, values, lines, time, sequence, deleted, pinned, position, rank, effective = row[:10]
+        text, values, lines, time, sequence, deleted, pinned, removed = row[:8]
         record = Record(
             table.table,
             text,
@@ -144,8 +146,9 @@ async def read_logs(
             deleted,
             lines_of(lines) if lines else (),
             pinned,
+            lines_of(removed) if removed else None,
         )
-        logs[text].append(Entry(record, arrival_of(row[10:]), position, rank, effective))
+        logs[text].append(Entry(record, arrival_of(row[11:]), *row[8:11]))
     for log in logs.values():
         log.sort(key=history_order)
     return logs
@@ -168,7 +171,7 @@ async def whole_logs(
 
 
 @cache
-def _decoders(table: Table) -> tuple[SchemaValidator, SchemaValidator]:
+def decoders(table: Table) -> tuple[SchemaValidator, SchemaValidator]:
     """For `values` and for `lines`. Each takes any column, since a model may have moved one."""
     row = core_schema.typed_dict_schema(
         {

@@ -61,9 +61,10 @@ def _rank(record: Record) -> int:
     """An order among ties that is the same whoever loads them, and whenever."""
     if record.deleted:
         return _LAST_RANK  # Of an order and its cancellation, the second came later.
+    removed = ({}, *record.removed_lines) if record.removed_lines else ()
     rows = [
         sorted((name, None if value is None else canonical(value)) for name, value in row.items())
-        for row in (record.values, *record.lines)
+        for row in (record.values, *record.lines, *removed)
     ]
     digest = blake2b(json.dumps(rows).encode(), digest_size=8).digest()
     return int.from_bytes(digest) % _LAST_RANK

@@ -1,29 +1,90 @@
-"""A fact is a fold over its log too. Each record is whole, so the last one stands."""
+"""A fact is a fold over its log too. Its result is one record that says everything.
 
-from collections.abc import Sequence
+A late record is folded onto the fact as it stands, with all that follow it in time. That gives
+what the whole log would, since whatever those later records set, they set again.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from starfeed.errors import RejectionError
 from starfeed.history.entry import Entry
 from starfeed.history.placing import Placed
-from starfeed.model.records import Record
+from starfeed.model.records import Key, Record, Values, with_defaults
 from starfeed.model.star import Fact
 
 
-def fold_fact(fact: Fact, log: Sequence[Entry]) -> Record:
-    """The record that stands, with exactly the model's columns, whichever it was logged with."""
-    record = log[-1].record
-    if record.deleted:
+def fold_fact(fact: Fact, log: Sequence[Entry], start: Record | None = None) -> Record:
+    """With exactly the model's columns, whichever the records were logged with."""
+    last = log[-1].record
+    if last.deleted:
+        return last
+    values: Values = {}
+    lines: dict[Key, Values] = {}
+    for record in [*([start] if start else []), *(entry.record for entry in log)]:
+        if record.deleted:
+            values, lines = {}, {}
+            continue
+        # A column may have been moved between the record and its lines since it was logged.
+        if record.lines:
+            values |= {n: value for n, value in record.lines[0].items() if n in fact.fields}
+        values |= record.values
+        lines = _lines_after(fact, lines, record)
+    folded = replace(
+        last,
+        values={each.name: values.get(each.name) for each in fact.attributes},
+        lines=tuple({name: line.get(name) for name in fact.line_fields} for line in lines.values()),
+        removed_lines=None,
+    )
+    return _shown(fact, folded)
+
+
+def _lines_after(fact: Fact, lines: dict[Key, Values], record: Record) -> dict[Key, Values]:
+    def key_of(line: Values) -> Key:
+        return tuple([line[name] for name in fact.line_key])
+
+    moved = {name: value for name, value in record.values.items() if name in fact.line_fields}
+    if not fact.line_key:
+        return {(n,): moved | line for n, line in enumerate(record.lines)} or lines
+    given = {(key := key_of(line)): lines.get(key, {}) | moved | line for line in record.lines}
+    if record.removed_lines is None:
+        return given or lines
+    for line in record.removed_lines:
+        lines.pop(key_of(line), None)
+    lines |= given
+    return lines
+
+
+def _shown(fact: Fact, record: Record) -> Record:
+    if not fact.defaults:
         return record
-    # A column may have been added since, or moved between the record and its lines.
-    everywhere = (record.lines[0] if record.lines else {}) | record.values
-    return replace(
-        record,
-        values={each.name: everywhere.get(each.name) for each in fact.attributes},
-        lines=tuple(
-            {name: line.get(name, record.values.get(name)) for name in fact.line_fields}
-            for line in record.lines
-        ),
+    lines = tuple(with_defaults(line, fact.defaults) for line in record.lines)
+    return replace(record, values=with_defaults(record.values, fact.defaults), lines=lines)
+
+
+def lacking(fact: Fact, folded: Record) -> list[str]:
+    """What keeps the fact from having rows."""
+    rows = (folded.values, *folded.lines)
+    names = {name for row in rows for name in fact.demanded & row.keys() if row[name] is None}
+    return sorted(names) + (["lines"] if fact.has_lines and not folded.lines else [])
+
+
+def needs_start(fact: Fact, placed: Placed) -> bool:
+    """Whether the fact as it stands must be read."""
+    return placed.start is not None and not _says_all(fact, reversed(placed.log))
+
+
+def _says_all(fact: Fact, entries: Iterable[Entry]) -> bool:
+    """Whether one of them leaves nothing of those before it."""
+    attributes, line_fields = fact.fields.keys() - fact.key, fact.line_fields.keys()
+    return any(
+        record.deleted
+        or (
+            attributes <= record.values.keys()
+            and record.removed_lines is None
+            and bool(record.lines) == fact.has_lines
+            and all(line_fields <= line.keys() for line in record.lines)
+        )
+        for record in (entry.record for entry in entries)
     )
 
 
@@ -32,29 +93,27 @@ class FactPlan:
     fact: Fact
     inserts: list[Record] = field(default_factory=list)  # of keys that have no rows yet
     replacements: list[Record] = field(default_factory=list)
-    unchanged: int = 0  # new entries that don't stand
-    refusals: dict[str, RejectionError] = field(default_factory=dict)  # by business key
+    incomplete: list[Record] = field(default_factory=list)  # kept aside, and without rows
+    unchanged: int = 0  # new entries that changed no row, as far as the plan can tell
 
-    def add(self, placed: Placed) -> None:
-        last = placed.log[-1]
-        if placed.is_in_order or last in placed.added:
-            # It was read under this model, so the fold would give it back as it is.
-            (self.inserts if placed.is_first else self.replacements).append(last.record)
-            self.unchanged += len(placed.added) - 1
-        elif placed.rewrite:  # A replay has shown that the record that stood was late.
-            self.replacements.append(self._checked(fold_fact(self.fact, placed.log)))
-            self.unchanged += len(placed.added) - 1
-        else:
+    def add(self, placed: Placed, start: Record | None = None) -> None:
+        """`start` is the fact as it stands, if it `needs_start` and isn't empty."""
+        fact, last = self.fact, placed.log[-1]
+        if placed.is_in_order and not fact.is_partial:
+            folded = _shown(fact, last.record)  # It was read under this model, and is whole.
+        elif (
+            placed.added
+            and not placed.rewrite
+            and last not in placed.added
+            and _says_all(fact, [last])
+        ):
             self.unchanged += len(placed.added)
-
-    def _checked(self, record: Record) -> Record:
-        fact, row = self.fact, record.values | (record.lines[0] if record.lines else {})
-        needed = [name for each in fact.references if not each.optional for name in each.fields]
-        for name in () if record.deleted else (fact.as_of, *needed):
-            if name not in fact.key and row[name] is None:
-                self.refusals[record.business_key] = RejectionError(
-                    "missing_value",
-                    f"{fact.name} {record.business_key[:80]}: it would bring back a revision from "
-                    f"before the model had {name}; drop it, or publish that revision again first",
-                )
-        return record
+            return
+        else:
+            folded = fold_fact(fact, placed.log, start)
+            if not folded.deleted and lacking(fact, folded):
+                self.incomplete.append(folded)
+                folded = replace(folded, deleted=True)
+                self.unchanged += placed.is_first
+        (self.inserts if placed.is_first else self.replacements).append(folded)
+        self.unchanged += max(0, len(placed.added) - 1)

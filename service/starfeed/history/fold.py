@@ -7,7 +7,7 @@ from functools import cache
 from operator import itemgetter
 
 from starfeed.history.entry import Entry
-from starfeed.model.records import Values
+from starfeed.model.records import Values, with_defaults
 from starfeed.model.star import INFERRED_FROM, Dimension
 
 
@@ -28,6 +28,12 @@ class Rules:
         tracked = [field.name for field in fields if field.scd == 2]
         self.tracked = itemgetter(*tracked) if tracked else _nothing
         self.fixed = [field.name for field in fields if field.scd == 0]
+        # The fold must know whether a type 0 column has had a value, so its default comes last.
+        self.defaults: Values = {}
+        self.last_defaults: Values = {}
+        for name, field in dimension.shown.items():
+            if field.default is not None and name != f"previous_{field.name}":
+                (self.defaults if field.scd else self.last_defaults)[name] = field.default
         self.previous = [(f.name, f"previous_{f.name}") for f in fields if f.previous]
         self.current = [(f.name, f"current_{f.name}") for f in fields if f.current]
         # Columns that show one value on all of a member's versions.
@@ -57,17 +63,26 @@ def _nothing(_: Values) -> None:
     return None
 
 
-def fold(rules: Rules, log: Sequence[Entry], start: Version | None = None) -> list[Version]:
+def fold(
+    rules: Rules,
+    log: Sequence[Entry],
+    start: Version | None = None,
+    splits: Sequence[datetime] = (),
+) -> list[Version]:
     """The versions that the entries give, in the order of history.
 
     `start` is the version that they continue from, if any. It comes back as the first version.
+    `splits` are where a parent opens a version, in order, each inside a span that the entries give.
     """
     current = start and Version(start.key, start.valid_from, None, start.values)
     versions = [current] if current else []
     values = before = start.values if start else rules.blank
     pinned_key = None
     last = len(log) - 1
+    waiting = list(splits[::-1])
     for index, entry in enumerate(log):
+        while waiting and current and waiting[-1] <= entry.effective_at:
+            current = _split(versions, waiting.pop())
         change = entry.record
         if not change.deleted:
             values = _apply(rules, values, change.values)
@@ -96,11 +111,21 @@ def fold(rules: Rules, log: Sequence[Entry], start: Version | None = None) -> li
             current = Version(pinned_key, at, None, values)
             versions.append(current)
         before, pinned_key = values, None
+    while waiting:
+        _split(versions, waiting.pop())
+    if rules.last_defaults:
+        values = with_defaults(values, rules.last_defaults)
     latest = rules.shared_values(values)
     for version in versions:
         if rules.shared_values(version.values) != latest:
             version.values = version.values | {name: values[name] for name in rules.shared}
     return versions
+
+
+def _split(versions: list[Version], at: datetime) -> Version:
+    versions[-1].valid_to = at
+    versions.append(Version(None, at, None, versions[-1].values))
+    return versions[-1]
 
 
 def _apply(rules: Rules, in_force: Values, given: Values) -> Values:
@@ -111,4 +136,4 @@ def _apply(rules: Rules, in_force: Values, given: Values) -> Values:
     for name, current in rules.current:
         if name in given:
             values[current] = given[name]
-    return values
+    return with_defaults(values, rules.defaults) if rules.defaults else values

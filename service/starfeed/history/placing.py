@@ -14,7 +14,9 @@ from typing import NamedTuple
 from starfeed.history.entry import Entry, given
 from starfeed.history.order import Merged, append, merge
 from starfeed.history.resume import Start, resume
+from starfeed.model.records import Key
 from starfeed.model.star import Table
+from starfeed.model.times import TICK
 
 _GROWTH = 16  # of the look-back, each time that it was too short
 
@@ -43,6 +45,7 @@ class Window(NamedTuple):
 class Placed:
     """What to write to a key's log, and what to fold."""
 
+    key: Key
     added: Sequence[Entry]
     log: Sequence[Entry]  # to fold, up to the key's last entry
     start: Start | None  # None if `log` is the whole log
@@ -64,18 +67,54 @@ def place(
     """Is called without a window first, and then again with the answer to each `Need`."""
     if window:
         return _among(table, arrived, window)
+    key = arrived[0].record.key
     is_replay = arrived[0].arrival.batch_id != batch_id
     if latest is None:
         if not is_replay and append(arrived, None):
-            return Placed(arrived, arrived, None, True)
+            return Placed(key, arrived, arrived, None, True)
         return _placed(arrived, merge([], arrived), 0, None, None)
     last, is_delete = latest
     if is_replay:
         since = min(entry.wanted_at for entry in arrived)
         return Need(since, 1, min(entry.arrival.batch_id for entry in arrived))
-    if not is_delete and append(arrived, last):
-        return Placed(arrived, arrived, Start(last), False)
+    if (
+        not is_delete
+        and not (table.defaults and _may_fix(table, arrived))
+        and append(arrived, last)
+    ):
+        return Placed(key, arrived, arrived, Start(arrived[0].effective_at - TICK), False)
     return Need(min(entry.record.time or last for entry in arrived), 1, None)
+
+
+def _may_fix(table: Table, arrived: Sequence[Entry]) -> bool:
+    """A version that shows a type 0 column's default doesn't tell whether a record gave it."""
+    fixed = [name for name in table.defaults if table.all_fields[name].scd == 0]
+    return any(entry.record.values.get(name) is not None for entry in arrived for name in fixed)
+
+
+def revisit(
+    table: Table, key: Key, since: datetime, latest: Latest, window: Window | None = None
+) -> Placed | Need:
+    """What to fold again when the log is as it was, but a parent has changed from `since` on."""
+    last, is_delete = latest
+    if not window:
+        if last < since and not is_delete:
+            return Placed(key, (), (), Start(since - TICK), False, False)
+        return Need(since, 1, None)
+    found = resume(table, window.entries, (), since)
+    if found is None and not window.is_whole:
+        return _further_back(window)
+    cut, start = found or (0, None)
+    return Placed(key, (), window.entries[cut:], start, False, False)
+
+
+def whole(log: Sequence[Entry]) -> Placed:
+    """To fold a key's log from its start."""
+    return Placed(log[0].record.key, (), log, None, False, False)
+
+
+def _further_back(window: Window) -> Need:
+    return window.need._replace(look_back=window.need.look_back * _GROWTH)
 
 
 def _among(table: Table, arrived: Sequence[Entry], window: Window) -> Placed | Need:
@@ -83,12 +122,12 @@ def _among(table: Table, arrived: Sequence[Entry], window: Window) -> Placed | N
     first, last = old[0].effective_at, old[-1].effective_at
     merged = merge(old, arrived)
     if not merged.added:
-        return Placed((), (), None, False, False, repeats=given(arrived))
+        return Placed(arrived[0].record.key, (), (), None, False, False, repeats=given(arrived))
     changed_from = min(entry.effective_at for entry in merged.added)
     changed_from = min(changed_from, merged.moved_from or changed_from)
     found = resume(table, merged.log, merged.added, changed_from)
     if found is None and not window.is_whole:
-        return window.need._replace(look_back=window.need.look_back * _GROWTH)
+        return _further_back(window)
     cut, start = found or (0, None)
     return _placed(arrived, merged, cut, start, (first, last))
 
@@ -110,6 +149,7 @@ def _placed(
         else:
             latest = entry.effective_at
     return Placed(
+        arrived[0].record.key,
         merged.added,
         merged.log[cut:],
         start,

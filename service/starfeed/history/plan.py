@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from starfeed.errors import RejectionError
 from starfeed.history.entry import Entry, given
-from starfeed.history.fold import Version, fold, rules_of
+from starfeed.history.fold import Rules, Version, fold, rules_of
 from starfeed.history.placing import Placed
 from starfeed.model.records import Key
 from starfeed.model.star import Dimension
@@ -41,38 +41,35 @@ class Plan:
     orphans: list[int] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     refusals: dict[str, RejectionError] = field(default_factory=dict)  # by business key
+    # Each member's latest version, if the dimension refers to itself.
+    latest: dict[Key, Version] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._rules = rules_of(self.dimension)
+        dimension = self.dimension
+        self._rules = rules_of(dimension)
+        self._is_own_parent = any(r.dimension == dimension.name for r in dimension.references)
 
-    def add(self, placed: Placed, stored: list[Version]) -> None:
+    def add(self, placed: Placed, stored: list[Version], splits: Sequence[datetime] = ()) -> None:
         """`stored` are the member's versions, from the one in force at `placed.start` on."""
-        key, start = placed.log[0].record.key, None
-        if placed.start:
-            start = stored[0]
-            if placed.start.values:
-                start = replace(start, values=start.values | placed.start.values)
-        wanted = fold(self._rules, placed.log, start)
+        wanted = wanted_versions(self._rules, placed, stored, splits)
         shared = self._rules.shared_values
-        if start and shared(stored[0].values) != shared(wanted[0].values):
-            self.overwrites.append((key, wanted[0]))
-        self._reconcile(key, stored, wanted, placed.added)
-
-    def rebuild(self, key: Key, stored: list[Version], log: Sequence[Entry]) -> None:
-        """Makes a member what its whole log gives."""
-        self._reconcile(key, stored, fold(self._rules, log), ())
+        if placed.start and shared(stored[0].values) != shared(wanted[0].values):
+            self.overwrites.append((placed.key, wanted[0]))
+        if self._rules.fixed:
+            self._check_fixed(placed, stored)
+        self._reconcile(placed.key, stored, wanted, placed.added)
 
     def _reconcile(
         self, key: Key, stored: list[Version], wanted: list[Version], added: Sequence[Entry]
     ) -> None:
         counts = self.counts
-        if self._rules.fixed:
-            self._check_fixed(stored, added)
         if stored and not wanted:
             wanted = [self._rules.inferred(None)]
             if not stored[0].inferred:
                 self.orphans.append(_key(stored[0]))
         remaining = _inherit_keys(stored, wanted) if stored else {}
+        if self._is_own_parent and wanted:
+            self.latest[key] = wanted[-1]
         touched = 0
         for version in wanted:
             old = remaining.pop(version.key, None)
@@ -83,7 +80,10 @@ class Plan:
                 self.updates.append((key, version))
                 counts["overwritten"] += 1
             elif old.valid_to != version.valid_to or old.valid_from != version.valid_from:
-                self.respans.append(version)
+                if self.dimension.followed and old.valid_from != version.valid_from:
+                    self.updates.append((key, version))  # Its keys are as of its start.
+                else:
+                    self.respans.append(version)
                 counts["closed" if old.valid_to is None else "moved"] += 1
             else:
                 continue
@@ -98,10 +98,14 @@ class Plan:
             if wanted[-1].key != stored[-1].key:
                 self.successors.append((_key(stored[-1]), wanted[-1]))
 
-    def _check_fixed(self, stored: list[Version], added: Sequence[Entry]) -> None:
+    def _check_fixed(self, placed: Placed, stored: list[Version]) -> None:
         for name in self._rules.fixed:
             held = stored[0].values[name] if stored and not stored[0].inferred else None
-            for entry in added:
+            if name in self._rules.last_defaults and not placed.start:
+                old = set(placed.log).difference(placed.added)
+                if all(entry.record.values.get(name) is None for entry in old):
+                    held = None  # It only shows the default.
+            for entry in placed.added:
                 value = entry.record.values.get(name)
                 if held is None:
                     held = value
@@ -114,6 +118,17 @@ class Plan:
                             f"{self.dimension.name} {business_key}: {name} is {as_text(value)!r}, "
                             f'but it has another value already and on_change = "reject"',
                         )
+
+
+def wanted_versions(
+    rules: Rules, placed: Placed, stored: list[Version], splits: Sequence[datetime] = ()
+) -> list[Version]:
+    start = None
+    if placed.start:
+        start = stored[0]
+        if placed.start.values:
+            start = replace(start, values=start.values | placed.start.values)
+    return fold(rules, placed.log, start, splits)
 
 
 def _key(stored: Version) -> int:

@@ -9,6 +9,7 @@ from later entries, and for these the entries before the point must say what hel
     scd 1 with `scope = "version"` the last one of its span  a value
     scd 1 with `previous`          the last two values       a value; two, if it changes later
     scd 0                          the earliest value        a value, to show that it came before
+    scd 0 with `default`           that, or the default      a value, if any entry after has one
 """
 
 from bisect import bisect_left
@@ -19,8 +20,10 @@ from operator import attrgetter
 from typing import Any
 
 from starfeed.history.entry import Entry
+from starfeed.model.field import Field
 from starfeed.model.records import Values
 from starfeed.model.star import Table
+from starfeed.model.times import TICK
 
 _effective_at = attrgetter("effective_at")
 
@@ -52,26 +55,33 @@ def resume(
     for field in table.attributes:
         name = field.name
         if field.scd == 0:
-            if _has_value(after, name) and not _has_value(before, name):
+            rivals = after if field.default is None else log[cut:]
+            if _has_value(rivals, name) and not _has_value(before, name):
                 return None
         elif field.scd == 1 and (field.per_version or field.previous):
-            if not (later := [e.record.values[name] for e in after if name in e.record.values]):
+            if not (later := [_shown(e, field) for e in after if name in e.record.values]):
                 continue
-            if not (held := _results(before, name)):
+            if not (held := _results(before, field)):
                 return None
             values[name] = held[-1]
             if field.previous and any(value != held[-1] for value in later):
                 if not (others := [value for value in held if value != held[-1]]):
                     return None
                 values[f"previous_{name}"] = others[-1]
-    return cut, Start(before[-1].effective_at, values)
+    first = min([changed_from, *map(_effective_at, log[cut : cut + 1])])
+    return cut, Start(first - TICK, values)
 
 
 def _has_value(entries: Sequence[Entry], name: str) -> bool:
     return any(entry.record.values.get(name) is not None for entry in entries)
 
 
-def _results(entries: Sequence[Entry], name: str) -> list[Any]:
+def _results(entries: Sequence[Entry], field: Field) -> list[Any]:
     """The column's values in turn. Of a tie, only its result was ever shown."""
-    carrying = (entry for entry in entries if name in entry.record.values)
-    return list({entry.effective_at: entry.record.values[name] for entry in carrying}.values())
+    carrying = (entry for entry in entries if field.name in entry.record.values)
+    return list({entry.effective_at: _shown(entry, field) for entry in carrying}.values())
+
+
+def _shown(entry: Entry, field: Field) -> Any:
+    value = entry.record.values[field.name]
+    return field.default if value is None else value

@@ -18,7 +18,7 @@ Body = bytes | SupportsBytes
 class ArrivalKind(IntEnum):
     """How a record came. Records of equal time and sequence apply in this order. It is stored."""
 
-    IMPLIED = 1  # an end or a return that a load infers
+    IMPLIED = 1  # an end or a return that a load infers, or a version that `erase` pins
     LOAD = 2
     SHARED_QUEUE = 3  # ordering = "event_time", where the order of arrival means nothing
     QUEUE = 4

@@ -50,6 +50,13 @@ class Record:
         return self.deleted, self.values, self.lines, self.pinned_key, self.removed_lines
 
 
+def with_defaults(values: Values, defaults: Mapping[str, object]) -> Values:
+    """Those of its columns that are NULL show their default."""
+    return values | {
+        n: default for n, default in defaults.items() if n in values and values[n] is None
+    }
+
+
 def key_text(key: Key) -> str:
     if len(key) == 1:
         value = key[0]

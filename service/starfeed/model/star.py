@@ -86,6 +86,14 @@ class Table(ABC):
     def all_fields(self) -> dict[str, Field]:
         return self.fields | self.line_fields
 
+    @cached_property
+    def defaults(self) -> dict[str, object]:
+        return {name: f.default for name, f in self.all_fields.items() if f.default is not None}
+
+    def time_of(self, reference: Reference) -> str | None:
+        """The column with the time as of which it points. None if at the latest version."""
+        return "valid_from" if reference.follows else self.as_of
+
     @property
     def sources(self) -> tuple["Table", ...]:
         return (self, *self.other_sources)
@@ -186,6 +194,15 @@ class Fact(Table):
             if not source.deletes_all
         )
 
+    @cached_property
+    def demanded(self) -> frozenset[str]:
+        """The columns without which it has no row.
+
+        Whole records were checked as they came, and may be from before a column was added.
+        """
+        required = [name for name, f in self.all_fields.items() if f.required and self.is_partial]
+        return frozenset([self.as_of, *required]) - {*self.key}
+
 
 @dataclass(frozen=True, eq=False)
 class Star:
@@ -217,6 +234,14 @@ class Star:
                 return dimension
         known = ", ".join(self.dimensions)
         raise ConfigError(f"the model has no dimension {name!r}; its dimensions are: {known}")
+
+    def following(self, parent: Table) -> list[tuple[Dimension, Reference]]:
+        return [
+            (child, reference)
+            for child in self.dimensions.values()
+            for reference in child.followed
+            if self.dimensions[reference.dimension].table == parent.table
+        ]
 
     def pointing_at(self, target: Table) -> list[tuple[Table, Reference]]:
         return [

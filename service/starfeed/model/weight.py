@@ -3,6 +3,8 @@
 Bytes alone don't tell. `<c id="1"/>` is 11 bytes, and may become a row of 200 columns.
 """
 
+import sys
+
 from starfeed.errors import RejectionError
 from starfeed.model.star import Table
 from starfeed.settings import Settings
@@ -11,6 +13,7 @@ from starfeed.settings import Settings
 # takes on one heavy piece at a time.
 LIGHT = 500_000
 TEXT_BYTES = 32  # of stored text, for each unit
+ANY_WEIGHT = sys.maxsize  # for commands that must get through all that is stored
 
 _ROW = 10
 _HEAVIEST = 5_000_000

@@ -9,8 +9,9 @@ from starfeed.control.erased import mark_erased, resample
 from starfeed.control.log import read_logs, remove_entries, write_entries
 from starfeed.control.rejects import Selection, read_rejects, update_rejects
 from starfeed.formats.readers import Readers
-from starfeed.history.entry import Entry
+from starfeed.history.entry import Entry, history_order
 from starfeed.history.fold import Version
+from starfeed.model.envelope import Arrival, ArrivalKind
 from starfeed.model.records import Key, key_text
 from starfeed.model.star import Dimension, Star
 from starfeed.model.values import canonical
@@ -58,12 +59,13 @@ async def _erase(batch: Batch, readers: Readers, dimension: Dimension, key: Key)
     log = (await read_logs(connection, star, dimension, {business_key: None}))[business_key]
     (versions,) = await read_versions(connection, star, dimension, [(key, None)])
     suspect = _suspect(key, log)
-    _blank(log, versions)
+    changes = len(log)
+    log = _blanked(log, versions, batch.batch_id)
     await remove_entries(batch, dimension, {business_key: None})
     await write_entries(batch, dimension, log)
     await rebuild(batch, dimension, [log])
     await mark_erased(batch, dimension, business_key)
-    erased = Erased(len(versions), len(log), 0)
+    erased = Erased(len(versions), changes, 0)
     async for rejects in read_rejects(connection, star, Selection()):
         pairs = zip(rejects, await redact(batch, readers, rejects, suspect), strict=True)
         changed = [new for old, new in pairs if (new.reason, new.body) != (old.reason, old.body)]
@@ -72,16 +74,26 @@ async def _erase(batch: Batch, readers: Readers, dimension: Dimension, key: Key)
     return erased
 
 
-def _blank(log: Sequence[Entry], versions: Sequence[Version]) -> None:
+def _blanked(log: Sequence[Entry], versions: Sequence[Version], batch_id: int) -> list[Entry]:
     """Each version is pinned to its key, or without their values they would merge."""
     for entry in log:
         entry.record = replace(entry.record, values={})
     results = {entry.effective_at: entry for entry in log}  # the last of each tie
-    openers = (entry for entry in results.values() if not entry.record.deleted)
-    for version in versions:
-        if not version.inferred:
-            opener = next(each for each in openers if each.effective_at >= version.valid_from)
-            opener.record = replace(opener.record, pinned_key=version.key)
+    real = [version for version in versions if not version.inferred]
+    implied = []
+    for version in real:
+        at = version.valid_from
+        if version is real[0]:  # `first_valid_from` may have put it before its record.
+            first = next(time for time, each in results.items() if not each.record.deleted)
+            at = first if version.valid_to is None or first < version.valid_to else at
+        if (opener := results.get(at)) is None or opener.record.deleted:  # A parent opened it.
+            record = replace(log[0].record, time=at, sequence=None, deleted=False)
+            opener = Entry(
+                record, Arrival(ArrivalKind.IMPLIED, batch_id, None, None, None, None), 0, None, at
+            )
+            implied.append(opener)
+        opener.record = replace(opener.record, pinned_key=version.key)
+    return sorted([*log, *implied], key=history_order)
 
 
 def _suspect(key: Key, log: Sequence[Entry]) -> Callable[[bytes], bool]:

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
-from starfeed.control.batch import transaction
+from starfeed.control.batch import Batch, transaction
 from starfeed.control.log import whole_logs
 from starfeed.control.stored import read_stored
 from starfeed.errors import ConfigError
-from starfeed.model.star import Star
+from starfeed.history.facts import fold_fact, lacking
+from starfeed.model.star import Fact, Star
 from starfeed.pipeline.apply import rebuild
 from starfeed.postgres.connection import Connection, require_zone
 from starfeed.postgres.contention import Attempt, without_blocking
@@ -16,6 +17,7 @@ from starfeed.schema.evolution import Evolution
 from starfeed.schema.footprint import footprint
 from starfeed.schema.migration import execute, plan_migration
 from starfeed.settings import KeyRange
+from starfeed.star.facts import measure_rows
 from starfeed.star.lookup import add_unknown_member
 from starfeed.star.repoint import drop_unknown_member, repoint_all, reset_placeholders
 
@@ -83,10 +85,14 @@ async def _move_rows(connection: Connection, star: Star, evolution: Evolution) -
         for dimension in star.dimensions.values():
             if dimension.name in optional:
                 await add_unknown_member(batch, dimension)
-        for dimension in evolution.rebuilt:
-            async for logs in whole_logs(connection, star, dimension):
-                await rebuild(batch, dimension, logs.values())
-            await reset_placeholders(batch, dimension)
+        for dimension in star.dimensions.values():
+            if dimension in evolution.rebuilt:
+                async for logs in whole_logs(connection, star, dimension):
+                    await rebuild(batch, dimension, logs.values())
+                await reset_placeholders(batch, dimension)
+        for fact in star.facts.values():
+            if fact in evolution.rebuilt:
+                await _rebuild_facts(batch, fact)
         # A rebuild writes rows' keys, but not those of its inferred members.
         for table in star.tables.values():
             if table in evolution.repointed or table in evolution.rebuilt:
@@ -94,3 +100,18 @@ async def _move_rows(connection: Connection, star: Star, evolution: Evolution) -
         for dimension in star.dimensions.values():
             if dimension.name not in optional:
                 await drop_unknown_member(batch, dimension)
+
+
+async def _rebuild_facts(batch: Batch, fact: Fact) -> None:
+    async for logs in whole_logs(batch.connection, batch.star, fact):
+        folded = [fold_fact(fact, log) for log in logs.values()]
+        waiting = [each for each in folded if not each.deleted and lacking(fact, each)]
+        sizes = await measure_rows(batch, fact, [record.key for record in waiting])
+        for record, (rows, _) in zip(waiting, sizes, strict=True):
+            if rows:
+                raise ConfigError(
+                    f"{fact.name} {record.business_key[:80]} would lose its rows, since it has no "
+                    f"{', '.join(lacking(fact, record))}; nothing was changed, so set "
+                    "required = false or a default on that, or send the values first"
+                )
+        await rebuild(batch, fact, logs.values())

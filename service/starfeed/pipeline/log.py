@@ -1,12 +1,12 @@
 """Writes a table's new entries to its log, in pages that are bounded by weight."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from starfeed.control.batch import Batch
 from starfeed.control.erased import erased_among
 from starfeed.control.log import (
-    Extent,
     measure,
     read_latest,
     read_logs,
@@ -14,10 +14,10 @@ from starfeed.control.log import (
     write_entries,
 )
 from starfeed.history.entry import Entry
-from starfeed.history.placing import Need, Placed, Window, place
-from starfeed.model.records import RefusedKeysError
+from starfeed.history.placing import Need, Placed, Window, place, revisit
+from starfeed.model.records import Key, key_text
 from starfeed.model.star import Table
-from starfeed.model.weight import LIGHT, TEXT_BYTES, HeavyError, WeightError, row_weight
+from starfeed.pipeline.pages import pages
 
 
 async def log_entries(
@@ -32,57 +32,59 @@ async def log_entries(
             for entry in arrived[key]:
                 entry.record = replace(entry.record, values={})
     latest, batch_id = await read_latest(batch, table, list(arrived)), batch.batch_id
+
+    def decide(key: str, window: Window | None) -> Placed | Need:
+        return place(table, arrived[key], batch_id, latest.get(key), window)
+
+    async for page in _decided(batch, table, arrived, decide, max_weight):
+        yield await _write(batch, table, page)
+
+
+async def revisit_logs(
+    batch: Batch, table: Table, since: Mapping[Key, datetime], max_weight: int
+) -> AsyncIterator[list[Placed]]:
+    """What to fold again for these keys, each from its time on. Nothing is logged."""
+    keys = {key_text(key): key for key in since}
+    latest = await read_latest(batch, table, list(keys))
+
+    def decide(text: str, window: Window | None) -> Placed | Need:
+        return revisit(table, keys[text], since[keys[text]], latest[text], window)
+
+    async for page in _decided(batch, table, latest, decide, max_weight):
+        yield page
+
+
+async def _decided(
+    batch: Batch,
+    table: Table,
+    keys: Iterable[str],
+    decide: Callable[[str, Window | None], Placed | Need],
+    max_weight: int,
+) -> AsyncIterator[list[Placed]]:
+    """Answers each `Need`, until every key is placed."""
     page: list[Placed] = []
     needs: dict[str, Need] = {}
-    for key, own in arrived.items():
-        result = place(table, own, batch_id, latest.get(key))
+    for key in keys:
+        result = decide(key, None)
         if isinstance(result, Placed):
             page.append(result)
         else:
             needs[key] = result
     while needs:
         asked, needs = needs, {}
-        for extents in _pages(table, await measure(batch, table, asked), max_weight):
+        extents = await measure(batch, table, asked)
+        sizes = {key: (each.entries, each.text_bytes) for key, each in extents.items()}
+        for some in pages(table, sizes, "records", max_weight):
             if any(not placed.is_in_order for placed in page):  # It has read its share already.
-                yield await _write(batch, table, page)
+                yield page
                 page = []
-            since = {key: extent.since for key, extent in extents.items()}
+            since = {key: extents[key].since for key in some}
             for key, log in (await read_logs(batch.connection, batch.star, table, since)).items():
-                window = Window(asked[key], log, is_whole=since[key] is None)
-                result = place(table, arrived[key], batch_id, latest[key], window)
+                result = decide(key, Window(asked[key], log, is_whole=since[key] is None))
                 if isinstance(result, Placed):
                     page.append(result)
                 else:
                     needs[key] = result
-    yield await _write(batch, table, page)
-
-
-def _pages(
-    table: Table, extents: dict[str, Extent], max_weight: int
-) -> Iterator[dict[str, Extent]]:
-    # An entry may bring a stored version and a wanted one with it.
-    weights = {
-        key: 2 * (extent.entries * row_weight(table) + extent.text_bytes // TEXT_BYTES)
-        for key, extent in extents.items()
-    }
-    if max_weight == LIGHT and max(weights.values()) > LIGHT:
-        raise HeavyError
-    if refusals := {
-        key: WeightError(
-            f"{table.name} {key[:80]}: to place it, {extents[key].entries:,} of this key's records "
-            f"would have to be read again, which weigh more than {max_weight:,}; drop it"
-        )
-        for key, weight in weights.items()
-        if weight > max_weight
-    }:
-        raise RefusedKeysError(table.table, refusals)
-    page: dict[str, Extent] = {}
-    total = 0
-    for key, weight in weights.items():
-        if page and total + weight > LIGHT:
-            yield page
-            page, total = {}, 0
-        page[key], total = extents[key], total + weight
     yield page
 
 

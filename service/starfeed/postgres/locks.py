@@ -21,17 +21,21 @@ def lock_logs(star: Star, written: Iterable[Table], source: str) -> str:
 def lock_tables(star: Star, written: Iterable[Table]) -> str:
     exclusive: set[str] = set()
     shared: set[str] = set()
-    for table in written:
+    waiting = list(written)
+    while waiting:
+        table = waiting.pop()
         exclusive.add(table.table)
         shared |= _ancestors(star, table)
-        # Their keys into this table may be re-pointed.
+        # Their keys into this table may be re-pointed, and those that follow it get versions.
         exclusive |= {other.table for other, _ in star.pointing_at(table)}
+        waiting += [child for child, _ in star.following(table)]
     return "".join(_lock(star, name, name in exclusive) for name in sorted(exclusive | shared))
 
 
 def _ancestors(star: Star, table: Table) -> set[str]:
-    parents = [star.dimensions[reference.dimension] for reference in table.references]
-    return {name for parent in parents for name in (parent.table, *_ancestors(star, parent))}
+    parents = {star.dimensions[reference.dimension] for reference in table.references}
+    others = [parent for parent in parents if parent.table != table.table]
+    return {name for parent in others for name in (parent.table, *_ancestors(star, parent))}
 
 
 def _lock(star: Star, name: str, exclusive: bool) -> str:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 from sqlalchemy.schema import AddConstraint, CreateColumn, CreateIndex, CreateTable
 
-from starfeed.model.star import Dimension, Star, Table
+from starfeed.model.star import Dimension, Fact, Star, Table
 from starfeed.postgres.sql import etl_table, literal, quote, star_table
 from starfeed.schema.tables import ddl, star_tables, view_ddl
 from starfeed.star.calendar import DATE_TABLE
 
+_VALUE_TABLES = ("change", "incomplete_fact")  # of etl, with the values that records gave
 _WIDENINGS = {("integer", "bigint"), ("integer", "numeric"), ("bigint", "numeric")}
 
 
@@ -24,7 +25,7 @@ class Evolution:
     remade: list[tuple[str, str]] = field(default_factory=list)
     # Those of the statements that wait until the rows have their new keys.
     foreign_keys: set[str] = field(default_factory=set)
-    rebuilt: list[Dimension] = field(default_factory=list)  # folded again from the change log
+    rebuilt: list[Table] = field(default_factory=list)  # folded again from the change log
     repointed: list[Table] = field(default_factory=list)  # keys into others recomputed
 
 
@@ -46,6 +47,8 @@ def evolve(old: Star | None, new: Star) -> Evolution:
     for name, table in new.tables.items():
         if old and name in kept:
             _alter(evolution, old, new, table, tables[name])
+            if _has_new_parent(evolution, new, table) and table not in evolution.rebuilt:
+                evolution.rebuilt.append(table)
             if _key_sources(old, before[name], kept) != _key_sources(new, table, set(new.tables)):
                 evolution.repointed.append(table)
             continue
@@ -62,8 +65,14 @@ def evolve(old: Star | None, new: Star) -> Evolution:
 
 def _same_grain(old: Table, new: Table) -> bool:
     return old.row_key == new.row_key and all(
-        _keeps(old.key_types[n], new.key_types[n]) for n in new.key
+        _keeps(old.value_types[n], new.value_types[n]) for n in new.row_key if n in new.value_types
     )
+
+
+def _has_new_parent(evolution: Evolution, star: Star, table: Table) -> bool:
+    """Whether it follows a dimension whose versions will change."""
+    parents = [star.dimensions[each.dimension] for each in table.references if each.follows]
+    return any(each in evolution.rebuilt or each.table not in evolution.kept for each in parents)
 
 
 def _keeps(old_type: str, new_type: str | None) -> bool:
@@ -114,7 +123,7 @@ def _drop(evolution: Evolution, star: Star, table: Table) -> None:
     evolution.statements.append(f"DROP TABLE {star_table(star, table.table)}")
     evolution.statements += [
         f"DELETE FROM {etl_table(star, name)} WHERE table_name = {literal(table.table)}"
-        for name in (["change"] if again else ["change", "erased"])
+        for name in (*_VALUE_TABLES, *([] if again else ["erased"]))
     ]
 
 
@@ -156,25 +165,30 @@ def _alter(evolution: Evolution, old_star: Star, star: Star, new: Table, table: 
     if dropped or widened or added:
         evolution.statements += view_ddl(star, new)
     if lost:
-        add(_forget(star, new, lost))
-    if isinstance(old, Dimension) and isinstance(new, Dimension):
-        is_reshaped = lost or _history(old, old) != _history(new, old)
-        evolution.rebuilt += [new] if is_reshaped else []
+        evolution.statements += [_forget(star, each, new, lost) for each in _VALUE_TABLES]
+    if _shape(old, old) != _shape(new, old) or (lost and isinstance(new, Dimension)):
+        evolution.rebuilt.append(new)
 
 
-def _forget(star: Star, table: Table, names: list[str]) -> str:
-    """Takes these columns' values out of the log."""
+def _forget(star: Star, control_table: str, table: Table, names: list[str]) -> str:
+    """Takes these columns' values out of the log, or out of the facts that are put aside."""
     gone = f"ARRAY[{', '.join(map(literal, names))}]"
-    return f"""UPDATE {etl_table(star, "change")} SET "values" = "values" - {gone}, lines = (
-    SELECT jsonb_agg(line - {gone} ORDER BY number)
-    FROM jsonb_array_elements(lines) WITH ORDINALITY AS old(line, number))
+    return f"""UPDATE {etl_table(star, control_table)} SET "values" = "values" - {gone},
+    lines = coalesce((
+        SELECT jsonb_agg(line - {gone} ORDER BY number)
+        FROM jsonb_array_elements(lines) WITH ORDINALITY AS old(line, number)), lines)
 WHERE table_name = {literal(table.table)}"""
 
 
-def _history(dimension: Dimension, old: Dimension) -> object:
-    """All that shapes versions. A new column is all NULL, unless it has an inferred value."""
-    return dimension.first_valid_from, {
+def _shape(table: Table, old: Table) -> object:
+    """All that the fold depends on. A new column is all NULL, unless the model gives it a value."""
+    if isinstance(table, Fact):
+        return table.defaults, table.demanded if table.is_partial else None
+    assert isinstance(table, Dimension)
+    histories = {
         (f.name, f.scd, f.per_version, f.previous, f.current, f.inferred)
-        for f in dimension.attributes
+        for f in table.attributes
         if f.name in old.fields or f.inferred is not None
     }
+    followed = {(each.dimension, each.fields) for each in table.followed}
+    return table.defaults, table.first_valid_from, histories, followed

@@ -23,7 +23,10 @@ async def plan_migration(
 ) -> Evolution:
     """Reads only. An evolution without statements means that all is up to date."""
     stored = await read_stored(connection, star)
-    old = stored_model(stored.definition) if stored else None
+    is_format_1 = stored is not None and stored.revision == "0001"
+    old = stored_model(stored.definition, is_format_1) if stored else None
+    if old and is_format_1:
+        _require_follow(old, star)
     if old and old.schema != star.schema:
         raise ConfigError(
             f"this etl_schema has the control tables of the star in schema {old.schema!r}; "
@@ -53,6 +56,19 @@ async def plan_migration(
     if evolution.statements or stored is None or (stored.hash, old_range) != (star.hash, new_range):
         evolution.statements.append(store_model_sql(star, new_range))
     return evolution
+
+
+def _require_follow(old: Star, star: Star) -> None:
+    """The default would rewrite a history that release 0.1 made, so the user must choose."""
+    for name in old.dimensions.keys() & star.dimensions.keys():
+        for column, spec in star.file.dimensions[name].columns.items():
+            is_old = column in old.file.dimensions[name].columns
+            if is_old and spec.dimension not in (None, name) and spec.scd == 2 and not spec.follow:
+                raise ConfigError(
+                    f'dimensions.{name}.columns.{column}: add follow = "latest" to keep {name} as '
+                    f'it is, or follow = "versions" to give it a version wherever its '
+                    f"{spec.dimension} has one; nothing was changed"
+                )
 
 
 async def execute(connection: Connection, statements: list[str]) -> None:

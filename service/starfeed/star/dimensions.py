@@ -7,7 +7,7 @@ from starfeed.control.batch import Batch
 from starfeed.history.fold import Version, rules_of
 from starfeed.history.plan import Plan
 from starfeed.model.records import Key
-from starfeed.model.star import BATCH_COLUMNS, Dimension
+from starfeed.model.star import BATCH_COLUMNS
 from starfeed.postgres.sql import assigned, quote, same, star_table, unnest
 from starfeed.star.lookup import member_columns, new_keys
 from starfeed.star.trial import Statement, try_inserts, try_rows
@@ -37,13 +37,13 @@ async def write_plan(batch: Batch, plan: Plan) -> None:
     stored: dict[str, str] = {**dimension.value_types, **dimension.lookup_types}
     changing = _SPAN | {"is_inferred": "boolean"} | stored
     update, types = _update(table, surrogate, changing), {surrogate: "bigint"} | changing
-    rows = await _rows(batch, dimension, plan.updates, types)
+    rows = await _rows(batch, plan, plan.updates, types)
     await try_rows(batch, dimension, update, types, rows)
     await batch.write(update(unnest(types, 2), "$1"), rows)
     await _overwrite(batch, plan)
     flags = {"is_current": "boolean", "is_inferred": "boolean"}
     types = {surrogate: "bigint"} | _SPAN | flags | dict.fromkeys(BATCH_COLUMNS, "bigint") | stored
-    rows = await _rows(batch, dimension, plan.inserts, types)
+    rows = await _rows(batch, plan, plan.inserts, types)
     await try_inserts(batch, dimension, types, rows)
     await batch.copy(batch.star.schema, dimension.table, list(types), rows)
     await _repoint(batch, plan)
@@ -60,11 +60,11 @@ def _update(table: str, surrogate: str, types: dict[str, str]) -> Statement:
 
 
 async def _rows(
-    batch: Batch, dimension: Dimension, planned: Sequence[tuple[Key, Version]], names: Iterable[str]
+    batch: Batch, plan: Plan, planned: Sequence[tuple[Key, Version]], names: Iterable[str]
 ) -> list[tuple[Any, ...]]:
     """Each version's values in these columns."""
-    keys, versions = [key for key, _ in planned], [version for _, version in planned]
-    columns = await member_columns(batch, dimension, keys, [each.values for each in versions])
+    dimension, versions = plan.dimension, [version for _, version in planned]
+    columns = await member_columns(batch, dimension, planned, plan.latest)
     columns |= {
         dimension.surrogate: [each.key for each in versions],
         "valid_from": [each.valid_from for each in versions],
@@ -81,7 +81,8 @@ async def _overwrite(batch: Batch, plan: Plan) -> None:
     if not plan.overwrites:
         return
     shared = rules_of(dimension).shared
-    keys = [r.column for r in dimension.references if {*r.fields} <= {*shared, *dimension.key}]
+    constant = {*shared, *dimension.key}
+    keys = [r.column for r in dimension.references if {*r.fields} <= constant and not r.follows]
     keys += [column for column, name in dimension.date_keys.items() if name in shared]
     known = dimension.value_types | dimension.lookup_types
     types: dict[str, str] = {name: known[name] for name in (*dimension.key, *shared, *keys)}
@@ -91,7 +92,7 @@ async def _overwrite(batch: Batch, plan: Plan) -> None:
             FROM {unnest({"valid_from": "timestamptz"} | types, 2)}
             WHERE {same(dimension.key, "version", "given")}
                 AND version.valid_from < given.valid_from""",
-        await _rows(batch, dimension, plan.overwrites, ["valid_from", *types]),
+        await _rows(batch, plan, plan.overwrites, ["valid_from", *types]),
     )
 
 
@@ -102,9 +103,9 @@ async def _repoint(batch: Batch, plan: Plan) -> None:
         types = {"old_key": "bigint", "new_key": "bigint"}
         condition = f"linked.{column} = given.old_key"
         rows: Sequence[Sequence[Any]] = spans
-        if table.as_of:
+        if time := table.time_of(reference):
             types |= {"starts": "timestamptz", "ends": "timestamptz"}
-            as_of = f"linked.{quote(table.as_of)}"
+            as_of = f"linked.{quote(time)}"
             condition += f""" AND {as_of} >= coalesce(given.starts, '-infinity')
                               AND {as_of} < coalesce(given.ends, 'infinity')"""
         else:

@@ -5,9 +5,10 @@ from datetime import datetime
 from typing import Any
 
 from starfeed.control.batch import Batch
+from starfeed.control.incomplete import write_incomplete
 from starfeed.history.facts import FactPlan
 from starfeed.model.records import Key, Record, Values
-from starfeed.model.star import BATCH_COLUMNS, Fact, Star
+from starfeed.model.star import BATCH_COLUMNS, UNKNOWN_KEY, Fact, Star
 from starfeed.model.times import instant
 from starfeed.postgres.connection import Connection
 from starfeed.postgres.sql import (
@@ -15,11 +16,19 @@ from starfeed.postgres.sql import (
     columns,
     has_key,
     listed,
+    same,
     star_table,
     unnest,
     unnest_keys,
 )
-from starfeed.star.lookup import Columns, columns_of, key_columns, look_up_days, look_up_keys
+from starfeed.star.lookup import (
+    Columns,
+    add_unknown_member,
+    columns_of,
+    key_columns,
+    look_up_days,
+    look_up_keys,
+)
 from starfeed.star.trial import try_inserts, try_rows
 
 
@@ -29,8 +38,7 @@ async def read_rows(
     """Each key's rows in the order of their lines, with the values that records gave."""
     names = list(fact.value_types)
     found = await connection.fetch(
-        f"""SELECT given.number, {listed(names, "fact")} FROM {unnest_keys(fact)}
-            JOIN {star_table(star, fact.table)} AS fact ON {has_key(fact, "fact")}
+        f"""SELECT given.number, {listed(names, "fact")} {_rows_of_keys(star, fact)}
             ORDER BY given.number, {listed(fact.row_key, "fact")}""",
         *columns(keys),
     )
@@ -38,6 +46,23 @@ async def read_rows(
     for number, *values in found:
         rows[number - 1].append(dict(zip(names, values, strict=True)))
     return rows
+
+
+async def measure_rows(batch: Batch, fact: Fact, keys: Sequence[Key]) -> list[tuple[int, int]]:
+    """For each key, how many rows it has, and their bytes as text."""
+    sizes = [(0, 0)] * len(keys)
+    for number, *size in await batch.fetch(
+        f"""SELECT given.number, count(*), sum(octet_length(ROW(fact.*)::text))
+            {_rows_of_keys(batch.star, fact)} GROUP BY 1""",
+        keys,
+    ):
+        sizes[number - 1] = tuple(size)
+    return sizes
+
+
+def _rows_of_keys(star: Star, fact: Fact) -> str:
+    table = star_table(star, fact.table)
+    return f"FROM {unnest_keys(fact)} JOIN {table} AS fact ON {has_key(fact, 'fact')}"
 
 
 async def write_facts(batch: Batch, plan: FactPlan) -> None:
@@ -49,6 +74,7 @@ async def write_facts(batch: Batch, plan: FactPlan) -> None:
     batch.counts[fact.table].update(inserted=len(rows), unchanged=plan.unchanged)
     if plan.replacements:
         await _replace(batch, fact, plan.replacements, types)
+    await write_incomplete(batch, fact, plan.replacements, plan.incomplete)
 
 
 async def _replace(
@@ -57,11 +83,16 @@ async def _replace(
     """Makes stored facts equal to these records, writing only the rows that differ."""
     table, counts = star_table(batch.star, fact.table), batch.counts[fact.table]
     changing = [name for name in types if name not in (*fact.row_key, *BATCH_COLUMNS)]
-    surplus = "fact.line_number > given.rows" if fact.lines else "given.rows = 0"
-    removed = await batch.fetch(
-        f"""DELETE FROM {table} AS fact USING {unnest_keys(fact, rows="integer")}
-            WHERE {has_key(fact, "fact")} AND {surplus} RETURNING {listed(fact.key, "fact")}""",
-        [(*record.key, 0 if record.deleted else len(record.lines) or 1) for record in records],
+    rows = await _rows(batch, fact, records, types)
+    # The first columns of a row are its `row_key`.
+    row_key = {name: types[name] for name in fact.row_key}
+    removed = await batch.connection.fetch(
+        f"""DELETE FROM {table} AS fact USING (
+                SELECT {listed(row_key, "fact")} {_rows_of_keys(batch.star, fact)}
+                EXCEPT SELECT * FROM {unnest(row_key, len(fact.key) + 1)}) AS surplus
+            WHERE {same(row_key, "fact", "surplus")} RETURNING {listed(fact.key, "fact")}""",
+        *columns(record.key for record in records),
+        *([row[number] for row in rows] for number in range(len(row_key))),
     )
 
     def upsert(given: str, _: str) -> str:
@@ -71,7 +102,6 @@ async def _replace(
                    WHERE ROW({listed(changing, "fact")})
                        IS DISTINCT FROM ROW({listed(changing, "excluded")})"""
 
-    rows = await _rows(batch, fact, records, types)
     await try_rows(batch, fact, upsert, types, rows)
     written = await batch.fetch(
         f"{upsert(unnest(types, 2), '$1')} RETURNING inserted_batch_id = $1, {listed(fact.key)}",
@@ -95,21 +125,25 @@ async def _rows(
         midnights = {day: instant(day, batch.star.zone) for day in set(times)}
         times = [midnights[day] for day in times]
     await _look_up(batch, fact, columns, times)
-    if fact.lines:
+    if fact.has_lines:
         owners = [number for number, record in enumerate(records) for _ in record.lines]
-        lines = columns_of([line for record in records for line in record.lines], fact.line_fields)
-        await _look_up(batch, fact, lines, [times[owner] for owner in owners])
-        lines["line_number"] = [n for record in records for n in range(1, len(record.lines) + 1)]
-        columns = lines | {
-            n: list(map(column.__getitem__, owners)) for n, column in columns.items()
-        }
+        of_record = {n: list(map(column.__getitem__, owners)) for n, column in columns.items()}
+        lines = [line for record in records for line in record.lines]
+        columns = of_record | columns_of(lines, fact.line_fields)
+        await _look_up(batch, fact, columns, [times[owner] for owner in owners])
+        if not fact.line_key:
+            columns["line_number"] = [n + 1 for each in records for n in range(len(each.lines))]
     columns |= dict.fromkeys(BATCH_COLUMNS, [batch.batch_id] * len(columns[fact.as_of]))
     return list(zip(*map(columns.__getitem__, names), strict=True))
 
 
 async def _look_up(batch: Batch, fact: Fact, columns: Columns, times: Sequence[datetime]) -> None:
-    """Adds the keys that these columns give, which are the record's or its lines'."""
+    """Adds the keys that these columns give, and that they don't have yet."""
     for reference in fact.references:
-        if reference.fields[0] in columns:
+        if reference.column not in columns and all(name in columns for name in reference.fields):
             await look_up_keys(batch, reference, columns, times)
-    await look_up_days(batch, {c: n for c, n in fact.date_keys.items() if n in columns}, columns)
+            if None in (keys := columns[reference.column]):  # The record is older than the column.
+                await add_unknown_member(batch, batch.star.dimensions[reference.dimension])
+                keys[:] = [UNKNOWN_KEY if key is None else key for key in keys]
+    days = {c: n for c, n in fact.date_keys.items() if n in columns and c not in columns}
+    await look_up_days(batch, days, columns)

@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from starfeed.control.batch import Batch
-from starfeed.history.fold import rules_of
+from starfeed.history.fold import Version, rules_of
 from starfeed.model.records import Key, Values
 from starfeed.model.star import (
     BATCH_COLUMNS,
@@ -49,19 +49,28 @@ async def new_keys(batch: Batch, dimension: Dimension, count: int) -> list[int]:
 
 
 async def member_columns(
-    batch: Batch, dimension: Dimension, keys: Sequence[Key], rows: Sequence[Values]
+    batch: Batch,
+    dimension: Dimension,
+    members: Sequence[tuple[Key, Version]],
+    latest: Mapping[Key, Version] | None = None,
 ) -> Columns:
-    """The stored columns of versions with these business keys and values, in the table's order."""
-    columns = key_columns(dimension, keys) | columns_of(rows, dimension.shown)
+    """The stored columns of these versions. `latest` has versions that aren't written yet."""
+    columns = key_columns(dimension, [key for key, _ in members])
+    columns |= columns_of([version.values for _, version in members], dimension.shown)
     for reference in dimension.references:
-        # A snowflake's child points at its parent's latest version.
-        await look_up_keys(batch, reference, columns, [_END_OF_TIME] * len(rows))
+        times = [each.valid_from if reference.follows else _END_OF_TIME for _, each in members]
+        known = latest if reference.dimension == dimension.name else None
+        await look_up_keys(batch, reference, columns, times, known)
     await look_up_days(batch, dimension.date_keys, columns)
     return columns
 
 
 async def look_up_keys(
-    batch: Batch, reference: Reference, columns: Columns, times: Sequence[datetime]
+    batch: Batch,
+    reference: Reference,
+    columns: Columns,
+    times: Sequence[datetime],
+    known: Mapping[Key, Version] | None = None,
 ) -> None:
     """Adds the reference's column."""
     dimension, single = batch.star.dimensions[reference.dimension], len(reference.fields) == 1
@@ -76,6 +85,9 @@ async def look_up_keys(
     found: dict[Any, Any] = {
         key: missing for key in earliest if (key is None if single else None in key)
     }
+    if known:
+        versions = {key: known.get((key,) if single else key) for key in earliest}
+        found |= {key: (version.key, None) for key, version in versions.items() if version}
 
     async def look_up(pairs: Iterable[tuple[Any, datetime]]) -> list[Any]:
         asked = list(pairs) if single else [(*key, time) for key, time in pairs]
@@ -122,9 +134,8 @@ async def _add_placeholders(
     inferred: bool,
     conflict: str,
 ) -> int:
-    columns = await member_columns(
-        batch, dimension, keys, [rules_of(dimension).placeholder] * len(keys)
-    )
+    placeholder = rules_of(dimension).inferred(None)
+    columns = await member_columns(batch, dimension, [(key, placeholder) for key in keys])
     types = dimension.value_types | dimension.lookup_types
     span = ("valid_from", "is_current", "is_inferred")
     return await batch.write(

@@ -17,7 +17,8 @@ def _is_missing(reference: Reference) -> str:
 
 
 def _found(star: Star, table: Table, reference: Reference) -> str:
-    as_of = f"linked.{quote(table.as_of)}" if table.as_of else "'infinity'"
+    time = table.time_of(reference)
+    as_of = f"linked.{quote(time)}" if time else "'infinity'"
     key = [f"linked.{quote(name)}" for name in reference.fields]
     version = version_as_of(star, star.dimensions[reference.dimension], key, as_of)
     return f"(SELECT found.key FROM {version} AS found)"

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from starfeed.control.batch import Batch
 from starfeed.history.fold import Version
 from starfeed.model.records import Key
 from starfeed.model.star import UNKNOWN_KEY, Dimension, Star
@@ -39,15 +38,17 @@ def unreferenced(star: Star, dimension: Dimension) -> str:
 
 
 async def read_current(
-    batch: Batch, dimension: Dimension, keys: Sequence[Key]
+    connection: Connection, star: Star, dimension: Dimension, keys: Sequence[Key]
 ) -> list[list[Version]]:
     """Each member's open or inferred version, at a cost that doesn't grow with its history."""
-    rows = await batch.fetch(
+    if not keys:
+        return []
+    rows = await connection.fetch(
         f"""SELECT given.number, {_selected(dimension)}
             FROM {unnest_keys(dimension)}
-            JOIN {star_table(batch.star, dimension.table)} AS version
+            JOIN {star_table(star, dimension.table)} AS version
                 ON {has_key(dimension, "version")} AND version.is_current""",
-        keys,
+        *columns(keys),
     )
     return _by_member(dimension, len(keys), rows)
 

@@ -64,6 +64,7 @@ RETURNS = Gauge(
 READY = Gauge("starfeed_ready", "1 while both servers answer for every queue.")
 OPEN_REJECTS = Gauge("starfeed_open_rejects", "Messages that are still rejected.", _QUEUE)
 INFERRED = Gauge("starfeed_inferred_members", "Members that wait for their first record.", _TABLE)
+WAITING = Gauge("starfeed_waiting_facts", "Facts that have no rows until more arrives.", _TABLE)
 BUILD = Gauge("starfeed_build_info", "Always 1.", ["version", "python", "model"])
 
 
@@ -85,6 +86,8 @@ def start_series(star: Star, queues: Iterable[str]) -> None:
     count_rows("dim_date", {"inserted": 0})
     for dimension in star.dimensions.values():
         INFERRED.labels(dimension.table)
+    for fact in star.facts.values():
+        WAITING.labels(fact.table)
 
 
 def count_rows(table: str, counts: dict[str, int]) -> None:

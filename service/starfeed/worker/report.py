@@ -6,6 +6,7 @@ import structlog
 
 from starfeed.broker.delivery import ticks
 from starfeed.control.batch import Batch
+from starfeed.control.incomplete import count_waiting
 from starfeed.model.star import Star
 from starfeed.operations.status import inferred_members, last_commits, open_rejects
 from starfeed.postgres.connection import Connection
@@ -53,4 +54,6 @@ async def report_backlog(connection: Connection, star: Star, queue: str) -> None
         metrics.LAST_COMMIT.labels(queue).set(moment.timestamp())
     for table, count in (await inferred_members(connection, star)).items():
         metrics.INFERRED.labels(table).set(count)
+    for table, count in (await count_waiting(connection, star)).items():
+        metrics.WAITING.labels(table).set(count)
     metrics.LAST_CHECK.labels(queue).set_to_current_time()

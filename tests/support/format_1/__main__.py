@@ -13,7 +13,7 @@ from tests.support.translation import message
 
 with private_servers() as servers, TemporaryDirectory() as folder:
     setup = Commands(Path(folder), database_url=servers.postgres.url, amqp_url=servers.rabbitmq.url)
-    setup.use_model(story.MODEL)
+    setup.use_model(story.OLD_MODEL)
 
     def release(*arguments, text=None, code=0):
         command = [sys.argv[1], *map(str, arguments)]
@@ -21,7 +21,9 @@ with private_servers() as servers, TemporaryDirectory() as folder:
         assert done.returncode == code
 
     release("migrate")
-    setup.publish(*story.TO_ERASE, *story.READINGS, timestamp=int(hour(0).timestamp()))
+    setup.publish(
+        *story.TO_ERASE, *story.READINGS, *story.PLACES, timestamp=int(hour(0).timestamp())
+    )
     for number, (event, time) in enumerate(story.BEFORE):
         queue, body = message(event)
         body = f"<{body}" if number in story.REJECTED else body

@@ -8,8 +8,8 @@ from tests.support.harness import customer, hour, xml
 from tests.support.histories import mixed
 from tests.support.reference import Change, Item, Revision
 
-# A fact without lines, with a composite key and every type, on a shared queue.
-MODEL = (
+# A fact without lines, with a composite key and every type, on a shared queue; and a snowflake.
+OLD_MODEL = (
     builtin_text()
     + """
 [facts.reading]
@@ -29,8 +29,27 @@ installed = { type = "timestamptz" }
 note = {}
 [queues.meters]
 ordering = "event_time"
+[dimensions.town]
+queue = "places"
+key = ["town_id"]
+time = "at"
+columns = { town_id = { from = "id" }, name = {} }
+[dimensions.shop]
+queue = "places"
+key = ["id"]
+time = "at"
+columns = { id = {}, town = { dimension = "town", from = "home" } }
 """
 )
+MODEL = OLD_MODEL.replace('dimension = "town"', 'dimension = "town", follow = "latest"')
+PLACES = [
+    ("places", xml(tag, id=1, at=hour(at).isoformat(), **values))
+    for tag, at, values in [
+        ("town", 1, {"name": "Old"}),
+        ("shop", 2, {"home": 1}),
+        ("town", 3, {"name": "New"}),
+    ]
+]
 ERASED = 200
 ONE_ITEM = (Item("P1", 1, Decimal("1.50")),)
 

@@ -86,7 +86,7 @@ class Scratch:
 
 def _hashed(record: Record) -> int:
     values = [record.deleted, *record.values.values()]
-    for line in record.lines:
+    for line in (*record.lines, *(record.removed_lines or ())):
         values += line.values()
     # Python gives -1 and -2 one hash.
     return hash((*values, -1 in values and tuple(value == -1 for value in values)))
