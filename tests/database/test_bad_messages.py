@@ -17,7 +17,7 @@ def with_city(prolog, city):
 BAD_CUSTOMERS = [
     ("<customer><id>1</id>", "malformed", "line 1"),
     (with_city("", "B&Q"), "malformed", "line 1"),
-    ('{"id": 1}', "malformed", "not well-formed XML"),
+    ('{"id": 1}', "malformed", 'format = "json"'),
     ("", "empty", "publish an XML document"),
     (" \n", "empty", "publish an XML document"),
     (bytes(range(256)), "malformed", "not well-formed XML"),

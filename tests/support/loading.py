@@ -36,7 +36,7 @@ def counts(summary, table="dim_customer"):
 
 async def replayed(warehouse, *ids, corrected=None):
     """Why rejects failed again, and None for each that loaded."""
-    body = corrected and corrected.encode()
+    body = corrected.encode() if isinstance(corrected, str) else corrected
     reasons = []
     async for outcome in replay(
         warehouse.connection, warehouse.star, Settings(), Selection(ids), body

@@ -1,15 +1,16 @@
 """How tests read a message without a server."""
 
 from starfeed.errors import RejectionError
-from starfeed.model.envelope import Envelope, QueueOrigin
+from starfeed.model.envelope import Envelope, Label, QueueOrigin
 
 
-def envelope(queue, body):
-    return Envelope(QueueOrigin(queue), body.encode() if isinstance(body, str) else body)
+def envelope(queue, body, **properties):
+    body = body.encode() if isinstance(body, str) else body
+    return Envelope(QueueOrigin(queue), body, properties.copy, Label.of(properties))
 
 
-def read_message(readers, queue, body, now):
-    decoded = readers.decode(envelope(queue, body), now)
+def read_message(readers, queue, body, now, **properties):
+    decoded = readers.decode(envelope(queue, body, **properties), now)
     if isinstance(decoded, RejectionError):
         raise decoded
     return decoded

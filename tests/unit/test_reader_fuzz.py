@@ -1,6 +1,9 @@
 """Whatever bytes the reader gets, it gives records or a rejection."""
 
+import gzip
+import json
 import random
+import zlib
 from collections import Counter
 
 import pytest
@@ -10,6 +13,7 @@ from hypothesis import strategies as st
 from starfeed.errors import RejectionError
 from starfeed.formats.readers import Readers
 from starfeed.model.load import builtin_text, parse_model
+from starfeed.model.text import storable_text
 from starfeed.settings import Settings
 from tests.support.harness import customer, hour, order
 from tests.support.reading import envelope, read_message
@@ -58,13 +62,14 @@ PROLOGS = [b"<!DOCTYPE a>", b"<!DOCTYPE a [<!ENTITY e 'x'>]>", b"\xef\xbb\xbf", 
 PROLOGS += [b"<?xml version='1.0' encoding='%s'?>" % e for e in (b"utf-16", b"latin1", b"x")]
 
 
-def outcome(queue, body):
+def outcome(queue, body, **properties):
     try:
-        reading = read_message(READERS[queue], queue, body, hour(10_000))
+        reading = read_message(READERS[queue], queue, body, hour(10_000), **properties)
     except RejectionError as error:
         assert 0 < len(error.reason) < 1000
         return error.kind
     assert reading.records or reading.skipped
+    assert all(storable_text(path) == path for path in reading.unread)
     return "records"
 
 
@@ -101,6 +106,55 @@ def test_mutated_messages(queue):
         outcomes[outcome(queue, body)] += 1
     # The mutations reach past the parser.
     assert {"records", "malformed", "entities", "bad_value", "missing_value"} <= set(outcomes)
+
+
+JSON = {"content_type": "application/json"}
+NAMES = [
+    "customer",
+    "order",
+    "id",
+    "city",
+    "lines",
+    "line",
+    "batch",
+    "sale",
+    "kind",
+    "@op",
+    "\0",
+    "",
+]
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text("1a \0\ud800é")
+JSON_VALUES = st.recursive(
+    SCALARS, lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(NAMES), inner)
+)
+PACKINGS = {"gzip": gzip.compress, "deflate": zlib.compress, None: bytes}
+
+
+@settings(max_examples=200)
+@given(JSON_VALUES, JSON_VALUES, SCALARS, st.sampled_from(list(PACKINGS)))
+def test_arbitrary_json_fares_the_same_packed_and_once_written_again(other, city, id, packing):
+    body = json.dumps([other, {"customer": {"id": id, "city": city}}]).encode()
+    for queue, readers in READERS.items():
+        plain = outcome(queue, body, **JSON)
+        assert outcome(queue, PACKINGS[packing](body), content_encoding=packing, **JSON) == plain
+        found = readers.inspect(envelope(queue, body, **JSON))
+        assert outcome(queue, found.redacted(set()), **JSON) == plain
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+def test_mutated_json_and_packing(packing):
+    chance, outcomes = random.Random(str(packing)), Counter()
+    members = {"id": 1, "city": "Köln", "signup_date": "2024-03-05", "more": [1.5, None, {}]}
+    for _ in range(3000):
+        body = mutated(json.dumps({"customer": members}).encode(), chance)
+        body = PACKINGS[packing](body)
+        body = mutated(body, chance) if chance.random() < 0.3 else body
+        properties = JSON | {"content_encoding": packing}
+        outcomes[outcome("customer", body, **properties)] += 1
+        found = READERS["customer"].inspect(envelope("customer", body, **properties))
+        outcomes["searched"] += ("dim_customer", "1") in found.members()
+    assert {"records", "malformed", "bad_value", "missing_value", "no_record"} <= set(outcomes)
+    assert outcomes["searched"] > 1000
 
 
 def test_an_ancestors_fault_reaches_each_record_that_needs_the_value():

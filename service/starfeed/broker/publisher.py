@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import aiormq
 from pamqp.commands import Basic
@@ -15,9 +16,16 @@ _ALARM_SECONDS = 30
 
 
 async def publish(
-    client: Client, messages: Iterable[tuple[str, bytes]], warn: Callable[[str], None]
+    client: Client,
+    messages: Iterable[tuple[str, bytes]],
+    describe: Callable[[bytes], dict[str, Any]],
+    routing_key: str | None,
+    warn: Callable[[str], None],
 ) -> int:
-    """Publishes each (queue, body) in order, and gives their number."""
+    """Publishes each (queue, body) in order, and gives their number.
+
+    `describe` gives a body's properties.
+    """
     async with answered():
         channel = await client.channel(confirms=True)
     count = 0
@@ -25,10 +33,14 @@ async def publish(
     async def send(remaining: Iterator[tuple[str, bytes]]) -> None:
         nonlocal count
         for queue, body in remaining:
-            properties = Basic.Properties(content_type="application/xml", delivery_mode=_PERSISTENT)
+            properties = Basic.Properties(**describe(body), delivery_mode=_PERSISTENT)
+            if (key := routing_key or queue) != queue:
+                # RabbitMQ routes by this header too, and removes it. An exchange would also give
+                # the message to other people's queues.
+                properties.headers = {**(properties.headers or {}), "BCC": [queue]}
             try:
                 await channel.basic_publish(
-                    body, routing_key=queue, properties=properties, mandatory=True, wait=False
+                    body, routing_key=key, properties=properties, mandatory=True, wait=False
                 )
             except (aiormq.DeliveryError, aiormq.ChannelPreconditionFailed) as error:
                 # A returned message's own text would show its body.

@@ -8,12 +8,13 @@ from typing import Annotated, Any
 import typer
 from typer import Argument
 
+from starfeed.cli import messages as message
 from starfeed.cli import options as flag
 from starfeed.cli.options import configure, read_file
 from starfeed.cli.output import print_json, print_table, say
 from starfeed.errors import ConfigError, RejectionError
 from starfeed.formats.readers import Readers
-from starfeed.model.envelope import Envelope, QueueOrigin
+from starfeed.model.envelope import Envelope
 from starfeed.model.records import Record
 from starfeed.model.star import Star, Table
 
@@ -21,6 +22,10 @@ from starfeed.model.star import Star, Table
 def check(
     queue: Annotated[str | None, Argument(metavar="[QUEUE]")] = None,
     files: Annotated[list[Path] | None, Argument(metavar="[FILE]...", help="- is stdin.")] = None,
+    content_type: message.ContentType = None,
+    routing_key: message.RoutingKey = None,
+    headers: message.Headers = None,
+    properties: message.Properties = None,
     as_json: flag.Json = False,
     model: flag.Model = None,
 ) -> None:
@@ -43,7 +48,11 @@ def check(
     if not files:
         raise ConfigError("give the files to check after the queue; - is standard input")
     readers = Readers(star, settings)
-    results = [{"file": str(path)} | _outcome(readers, queue, read_file(path)) for path in files]
+    sender = message.read_sender(star, content_type, routing_key, headers, properties)
+    results = [
+        {"file": str(path)} | _outcome(readers, sender.envelope(queue, read_file(path)))
+        for path in files
+    ]
     if as_json:
         print_json(results)
     for result in () if as_json else results:
@@ -56,8 +65,8 @@ def _columns(table: Table) -> list[str]:
     return [name for name in names if name not in table.key]
 
 
-def _outcome(readers: Readers, queue: str, body: bytes) -> dict[str, Any]:
-    reading = readers.decode(Envelope(QueueOrigin(queue), body), datetime.now(UTC))
+def _outcome(readers: Readers, envelope: Envelope) -> dict[str, Any]:
+    reading = readers.decode(envelope, datetime.now(UTC))
     if isinstance(reading, RejectionError):
         return {"rejected": reading.kind, "reason": reading.reason}
     return {

@@ -27,7 +27,7 @@ def _option(metavar: str, text: str, **more: Any) -> Any:
 
 def load(
     tables: Annotated[list[str], Argument(metavar="TABLE...", help="As named in the model.")],
-    file: Annotated[Path | None, Option(help="XML or delimited text; - is stdin.")] = None,
+    file: Annotated[Path | None, Option(help="XML, JSON or delimited text; - is stdin.")] = None,
     query: Annotated[str | None, _option("SQL", "A SELECT.")] = None,
     source_url: Annotated[
         str | None,

@@ -48,7 +48,7 @@ def _about(
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Keep a PostgreSQL star schema up to date from XML messages on RabbitMQ."""
+    """Keep a PostgreSQL star schema up to date from XML and JSON messages on RabbitMQ."""
 
 
 def main() -> None:

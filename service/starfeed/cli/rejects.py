@@ -102,7 +102,7 @@ def show(
     documents = []
 
     def emit(reject: Reject) -> None:
-        text = reject.body.decode(errors="backslashreplace")
+        text = reject.unpacked_body(settings.max_message_bytes).decode(errors="backslashreplace")
         if as_json:
             exact = base64.b64encode(reject.body).decode()
             documents.append(reject.described() | {"body": text, "body_base64": exact})

@@ -17,6 +17,7 @@ from starfeed.postgres.connection import Connection
 from starfeed.settings import MAX_KEY, Settings
 
 ROWS = 50
+_UNPACKED_BYTES = 16 * 2**20
 _BODY_BYTES = 64 * 1024
 
 Context = dict[str, Any]
@@ -99,10 +100,11 @@ async def reject(request: Request) -> Context:
     if not pages:
         raise PageError(HTTPStatus.NOT_FOUND, "no such reject is open; it may have been replayed")
     found = pages[0][0]
+    shown = found.unpacked_body(_UNPACKED_BYTES)
     return {
         "reject": found.described() | {"body": found.body},
-        "body": found.body[:_BODY_BYTES].decode(errors="backslashreplace"),
-        "left_out": max(0, len(found.body) - _BODY_BYTES),
+        "body": shown[:_BODY_BYTES].decode(errors="backslashreplace"),
+        "left_out": max(0, len(shown) - _BODY_BYTES),
     }
 
 

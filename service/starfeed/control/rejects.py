@@ -9,9 +9,11 @@ from typing import Any, Literal
 
 from starfeed.control.batch import Batch
 from starfeed.control.log import ARRIVAL, arrival_of
+from starfeed.formats.body.packing import says_deflate, unpacked
 from starfeed.model.envelope import Arrival, Envelope, Format, Label, LoadOrigin, QueueOrigin
 from starfeed.model.load_options import LoadOptions
 from starfeed.model.star import Star
+from starfeed.model.text import storable_text
 from starfeed.postgres.connection import Connection
 from starfeed.postgres.sql import etl_table, listed, unnest
 
@@ -29,6 +31,11 @@ class Reject:
     @property
     def body(self) -> bytes:
         return bytes(self.envelope.body)
+
+    def unpacked_body(self, limit: int) -> bytes:
+        """For a person to read. It may end soon after `limit`."""
+        is_deflated = says_deflate(self.envelope.label.content_encoding)
+        return unpacked(self.body, is_deflated, limit).data or self.body
 
     @property
     def properties(self) -> Mapping[str, Any]:
@@ -83,7 +90,7 @@ def _storable(value: Any) -> Any:
         return value
     if isinstance(value, bytes | bytearray):
         value = value.decode(errors="backslashreplace")
-    return str(value).replace("\0", "\\x00").encode(errors="backslashreplace").decode()
+    return storable_text(str(value))
 
 
 _MENDABLE = {"kind": "text", "reason": "text", "body": "bytea", "properties": "jsonb"}
@@ -118,8 +125,8 @@ async def update_rejects(batch: Batch, rejects: Sequence[Reject]) -> None:
 def _reject_of(row: Any) -> Reject:
     properties, arrival = json.loads(row["properties"]), arrival_of([row[n] for n in ARRIVAL])
     if row["queue"] is not None:
-        envelope = Envelope(QueueOrigin(row["queue"]), row["body"], properties.copy)
-        envelope.label = Label(properties.get("content_type"), properties.get("content_encoding"))
+        label = Label.of(properties)
+        envelope = Envelope(QueueOrigin(row["queue"]), row["body"], properties.copy, label)
     else:
         counts: Literal["line", "row"] = "line" if "line" in properties else "row"
         options, tables = json.dumps(properties["options"]), tuple(properties["tables"])

@@ -14,12 +14,13 @@ class Inspection(Protocol):
     """A look into a rejected body, which may be broken in any way."""
 
     is_sound: bool  # False if it can't be taken apart, so that `members` may miss some
+    text: str  # unpacked and decoded, as far as it can be
 
     def members(self) -> Iterator[Member]:
         """Those that the body has a record of."""
 
     def redacted(self, erased: Container[Member]) -> bytes:
-        """The body without those members' values. It must be sound."""
+        """The body without those members' values, as plain UTF-8. It must be sound."""
 
 
 class Reader(Protocol):
@@ -28,5 +29,5 @@ class Reader(Protocol):
     def read(self, envelope: Envelope, now: datetime, max_weight: int) -> Reading:
         """Raises RejectionError for a bad body, and nothing else. `now` is for `max_future`."""
 
-    def inspect(self, body: bytes) -> Inspection:
+    def inspect(self, envelope: Envelope) -> Inspection:
         """Never raises."""

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 from datetime import datetime
 
 from starfeed.errors import ConfigError, RejectionError
+from starfeed.formats.body.opener import Opener
 from starfeed.formats.interface import Inspection, Member, Reader
 from starfeed.formats.load_records import LoadBuilder
 from starfeed.formats.records import Builder
@@ -13,11 +14,9 @@ from starfeed.model.envelope import Envelope, Origin
 from starfeed.model.file import QueueSpec
 from starfeed.model.records import Decoded
 from starfeed.model.star import Star
-from starfeed.model.weight import LIGHT, WeightError, heaviest
+from starfeed.model.weight import LIGHT, LIGHT_BYTES, WeightError, heaviest
 from starfeed.settings import Settings
 
-# A larger body is heavy while it is parsed, however little of it is read.
-_LIGHT_BYTES = 2**20
 _CACHED = 100
 
 
@@ -40,7 +39,7 @@ class Readers:
             return error.with_traceback(None)
 
     def decode_if_light(self, envelope: Envelope, now: datetime) -> Decoded | None:
-        if type(envelope.body) is bytes and len(envelope.body) > _LIGHT_BYTES:
+        if type(envelope.body) is bytes and len(envelope.body) > LIGHT_BYTES:
             return None
         decoded = self.decode(envelope, now, LIGHT)
         return None if type(decoded) is WeightError else decoded
@@ -49,8 +48,10 @@ class Readers:
         try:
             reader = self._readers.get(envelope.origin) or self._add(envelope.origin)
         except RejectionError:
-            return _Unreadable()
-        return reader.inspect(bytes(envelope.body))
+            # Its queue or table is no longer in the model, so only its text can be searched.
+            opener = Opener(QueueSpec(), None, self._settings)
+            return _Unreadable(opener.salvage(bytes(envelope.body), envelope.label).text)
+        return reader.inspect(envelope)
 
     def _add(self, origin: Origin) -> Reader:
         if len(self._readers) >= _CACHED:
@@ -68,7 +69,7 @@ class Readers:
             tables, spec = star.fed_by(origin.queue), star.queues[origin.queue]
             needs_time = spec.ordering == "event_time"
             builders = [Builder(table, settings, needs_time) for table in tables]
-            return TreeReader(builders, spec, settings)
+            return TreeReader(builders, spec, Opener(spec, star.hooks.get(origin.queue), settings))
         options = origin.options
         if gone := [name for name in options.tables if name not in star.tables]:
             raise ConfigError(f"the model has no table {gone[0]} now")
@@ -78,13 +79,15 @@ class Readers:
         builders = [
             LoadBuilder(each, settings, options) for table in tables for each in table.sources
         ]
-        return TreeReader(builders, QueueSpec(), settings)
+        spec = QueueSpec(format=origin.format)
+        return TreeReader(builders, spec, Opener(spec, None, settings))
 
 
 class _Unreadable:
-    """The body of a queue or a table that is no longer in the model."""
-
     is_sound = False
+
+    def __init__(self, text: str) -> None:
+        self.text = text
 
     def members(self) -> Iterator[Member]:
         return iter(())

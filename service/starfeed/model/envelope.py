@@ -69,12 +69,20 @@ class MessageId(NamedTuple):
     body: bytes
 
 
+REDACTED = "redacted"  # a property that only starfeed sets
+
+
 class Label(NamedTuple):
     """What is said of how a message's body is written."""
 
     content_type: str | None = None
     content_encoding: str | None = None
     is_redacted: bool = False  # starfeed wrote it, as plain UTF-8, in place of the sender's
+
+    @classmethod
+    def of(cls, properties: Mapping[str, Any]) -> "Label":
+        said = properties.get
+        return cls(said("content_type"), said("content_encoding"), REDACTED in properties)
 
 
 UNLABELLED = Label()

@@ -83,6 +83,8 @@ class FactSpec(TableSpec):
 class QueueSpec(Section):
     exchange: str | None = None
     routing_key: Names | None = None
+    call: str | None = None
+    format: Literal["xml", "json"] | None = None
     encoding: str | None = None
     ordering: Literal["queue", "event_time"] = "queue"
     unread: Literal["count", "reject"] = "count"

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from lxml import etree
-
+from starfeed.model.charsets import is_charset
 from starfeed.model.field import Control
 from starfeed.model.file import ModelFile, QueueSpec
+from starfeed.model.hooks import Hook, find_hook
 from starfeed.model.mistakes import MistakeError, at, suggestion
 from starfeed.model.star import Table
 
@@ -21,13 +21,20 @@ def resolve_queues(file: ModelFile, tables: Sequence[Table]) -> dict[str, QueueS
                 raise ValueError(f"no table reads this queue; {suggestion(name, queues)}")
             if queue.routing_key and not queue.exchange:
                 raise ValueError("routing_key needs an exchange")
-            try:
-                etree.XMLParser(encoding=queue.encoding)
-            except LookupError:
-                raise ValueError(f"unknown encoding {queue.encoding!r}; try 'utf-8'") from None
+            if queue.encoding is not None and not is_charset(queue.encoding):
+                raise ValueError(f"unknown encoding {queue.encoding!r}; try 'utf-8'")
     for each in sources:
         is_shared = each.queue and queues[each.queue].ordering == "event_time"
         if is_shared and Control.TIME not in each.controls and each.as_of not in each.slots:
             place = f"{'facts' if each.as_of else 'dimensions'}.{each.name}"
             raise MistakeError(f'{place}: ordering = "event_time" needs its time; add it')
     return queues
+
+
+def queue_hooks(file: ModelFile) -> dict[str, Hook]:
+    hooks = {}
+    for name, queue in file.queues.items():
+        if queue.call is not None:
+            with at(f"queues.{name}"):
+                hooks[name] = find_hook(queue.call)
+    return hooks

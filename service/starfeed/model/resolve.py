@@ -13,7 +13,7 @@ from starfeed.model.columns import check_name
 from starfeed.model.field import Field
 from starfeed.model.file import DimensionSpec, ModelFile
 from starfeed.model.mistakes import MistakeError, at, suggestion
-from starfeed.model.queues import resolve_queues
+from starfeed.model.queues import queue_hooks, resolve_queues
 from starfeed.model.sources import Spec, other_sources
 from starfeed.model.star import Star, Table
 
@@ -49,6 +49,7 @@ def resolve(file: ModelFile) -> Star:
         dimensions=dimensions,
         facts=facts,
         queues=resolve_queues(file, [*dimensions.values(), *facts.values()]),
+        hooks=queue_hooks(file),
     )
 
 

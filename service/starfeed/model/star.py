@@ -8,6 +8,7 @@ from functools import cached_property
 from starfeed.errors import ConfigError
 from starfeed.model.field import Condition, Control, Field, Slot
 from starfeed.model.file import ModelFile, QueueSpec
+from starfeed.model.hooks import Hook
 from starfeed.model.paths import Path
 from starfeed.model.values import TypeName
 
@@ -214,6 +215,7 @@ class Star:
     dimensions: dict[str, Dimension]  # parents before their children
     facts: dict[str, Fact]
     queues: dict[str, QueueSpec]
+    hooks: dict[str, Hook]  # by queue
 
     @cached_property
     def tables(self) -> dict[str, Table]:

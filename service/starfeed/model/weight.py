@@ -12,6 +12,7 @@ from starfeed.settings import Settings
 # Work is done in slices of this weight. A piece that can't be cut so small is heavy, and a worker
 # takes on one heavy piece at a time.
 LIGHT = 500_000
+LIGHT_BYTES = 2**20  # A larger body is heavy while it is parsed, however little of it is read.
 TEXT_BYTES = 32  # of stored text, for each unit
 ANY_WEIGHT = sys.maxsize  # for commands that must get through all that is stored
 

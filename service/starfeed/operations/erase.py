@@ -96,15 +96,13 @@ def _blanked(log: Sequence[Entry], versions: Sequence[Version], batch_id: int) -
     return sorted([*log, *implied], key=history_order)
 
 
-def _suspect(key: Key, log: Sequence[Entry]) -> Callable[[bytes], bool]:
+def _suspect(key: Key, log: Sequence[Entry]) -> Callable[[str], bool]:
     """For bodies too broken to show their key: whether one holds the key and one of the values."""
     parts = [canonical(part) for part in key]
     texts = {canonical(v) for entry in log for v in entry.record.values.values() if v is not None}
     values = [text for text in texts if len(text) >= _TELLING_LENGTH]
 
-    def holds(body: bytes) -> bool:
-        # Without its NULs, UTF-16 reads as the Latin letters in it.
-        text = body.replace(b"\0", b"").decode(errors="replace")
+    def holds(text: str) -> bool:
         return all(_has_word(text, part) for part in parts) and any(v in text for v in values)
 
     return holds

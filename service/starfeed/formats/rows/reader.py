@@ -63,13 +63,15 @@ class RowsReader:
             groups.setdefault(identity or number, []).append(row)
         return list(groups.values())
 
-    def inspect(self, body: bytes) -> "RowsInspection":
+    def inspect(self, envelope: Envelope) -> "RowsInspection":
+        text = (body := bytes(envelope.body)).decode(errors="replace")
         try:
             header, *rows = from_csv(body)
             self._match(tuple(header))
         except RejectionError:
-            return RowsInspection((), [], [])
+            return RowsInspection(text, (), [], [])
         return RowsInspection(
+            text,
             header,
             [list(row) for row in rows],
             [each for t in self._tables for each in t.sources()],
@@ -77,7 +79,10 @@ class RowsReader:
 
 
 class RowsInspection:
-    def __init__(self, header: Row, rows: list[list[str]], tables: Sequence[TableColumns]) -> None:
+    def __init__(
+        self, text: str, header: Row, rows: list[list[str]], tables: Sequence[TableColumns]
+    ) -> None:
+        self.text = text
         self._header, self._rows, self._tables = header, rows, tables
         self.is_sound = bool(rows) and all(len(row) == len(header) for row in rows)
 

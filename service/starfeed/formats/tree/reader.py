@@ -1,26 +1,26 @@
-"""An XML body to the records of every table that reads it."""
+"""An XML or JSON body to the records of every table that reads it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import islice
 
 from starfeed.errors import RejectionError
+from starfeed.formats.body.opener import Opener
 from starfeed.formats.duplicates import refuse_duplicates
+from starfeed.formats.json.nodes import Null
 from starfeed.formats.records import Builder
 from starfeed.formats.tree.choices import Choices
+from starfeed.formats.tree.fragment import Fragment
 from starfeed.formats.tree.node import Element, local_name
 from starfeed.formats.tree.redaction import TreeInspection
-from starfeed.formats.tree.table import TableReader
-from starfeed.formats.tree.walk import Pass, outermost
+from starfeed.formats.tree.table import TableReader, records_in
+from starfeed.formats.tree.walk import Pass
 from starfeed.formats.values import Faults, Raw
-from starfeed.formats.xml.document import Parser
-from starfeed.formats.xml.fragment import Fragment
 from starfeed.model.envelope import Envelope
 from starfeed.model.field import Condition, Control
 from starfeed.model.file import QueueSpec
 from starfeed.model.records import Reading, Record
-from starfeed.model.weight import TEXT_BYTES, WeightError
-from starfeed.settings import Settings
+from starfeed.model.weight import LIGHT, TEXT_BYTES, WeightError
 
 _MAX_UNREAD, _MAX_UNREAD_PATH, _UNREAD_WEIGHT = 50_000, 200, 5
 # Below this size, a body can't repeat the values that its records share to any great length.
@@ -29,12 +29,12 @@ _UNTIL = Control.UNTIL
 
 
 class TreeReader:
-    def __init__(self, builders: Iterable[Builder], queue: QueueSpec, settings: Settings) -> None:
+    def __init__(self, builders: Iterable[Builder], queue: QueueSpec, opener: Opener) -> None:
         self._tables = [TableReader(builder) for builder in builders]
         self._facts = {
             each.table.table: each.table for each in self._tables if each.table.as_of
         }.values()
-        self._parser = Parser(queue.encoding, settings)
+        self._opener = opener
         self._rejects_unread = queue.unread == "reject"
         # Whether an element may go to no source, or could go to two sources of one table.
         names = [each.table.table for each in self._tables]
@@ -42,12 +42,14 @@ class TreeReader:
             each.table.where for each in self._tables
         )
 
-    def inspect(self, body: bytes) -> TreeInspection:
-        return TreeInspection(self._parser, self._tables, body)
+    def inspect(self, envelope: Envelope) -> TreeInspection:
+        salvage = self._opener.salvage(bytes(envelope.body), envelope.label)
+        return TreeInspection(self._tables, salvage)
 
     def read(self, envelope: Envelope, now: datetime, max_weight: int) -> Reading:
         if type(body := envelope.body) is bytes:
-            root, shared, size = self._parser.parse(body), Pass({}), len(body)
+            root, size = self._opener.open(body, envelope.label, max_weight <= LIGHT)
+            shared = Pass({})
         else:
             assert isinstance(body, Fragment)
             root, shared, size = body.element, Pass(body.above), body.size
@@ -57,7 +59,7 @@ class TreeReader:
         choices = Choices() if self._chooses else None
         for reader in self._tables:
             builder, table = reader.builder, reader.table
-            for element in outermost(root, table.record):
+            for element in records_in(root, table.record):
                 found = True
                 if choices and choices.is_taken(table, element):
                     continue
@@ -105,10 +107,12 @@ class TreeReader:
 
     def _no_record(self, root: Element) -> RejectionError:
         wanted = dict.fromkeys(f"<{each.table.record.text}>" for each in self._tables)
+        if name := local_name(root):
+            advice = f" (its root is <{name[:80]}>); check its queue, and the model's record"
+        else:
+            advice = '; check its queue, or set record = "/" if its top-level object is the record'
         return RejectionError(
-            "no_record",
-            f"the message has no {' or '.join(wanted)} element (its root is "
-            f"<{local_name(root)[:80]}>); check its queue, and the model's record",
+            "no_record", f"the message has no {' or '.join(wanted)} element{advice}"
         )
 
 
@@ -133,7 +137,14 @@ def _unread(
     counts = taken.get(element, counts)
     for child in element:
         if len(child):
-            below = f"{path}/{local_name(child)}"[:_MAX_UNREAD_PATH]
-            yield from _unread(child, below, seen, taken, counts)
-        elif counts and child not in seen and ((child.text or "").strip() or child.keys()):
-            yield f"{path}/{local_name(child)}"[:_MAX_UNREAD_PATH]
+            yield from _unread(child, _below(path, child), seen, taken, counts)
+        elif counts and child not in seen and _says_something(child):
+            yield _below(path, child) or "/"
+
+
+def _below(path: str, child: Element) -> str:
+    return f"{path}/{local_name(child)}".lstrip("/")[:_MAX_UNREAD_PATH]
+
+
+def _says_something(leaf: Element) -> bool:
+    return type(leaf) is not Null and bool((leaf.text or "").strip() or leaf.keys())

@@ -1,12 +1,21 @@
 """Finds one table's texts in a record element."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from starfeed.formats.json.nodes import Node, Null, roots_of
 from starfeed.formats.records import Builder
 from starfeed.formats.tree.node import Element
-from starfeed.formats.tree.walk import Pass, Walk
+from starfeed.formats.tree.walk import Pass, Walk, outermost
 from starfeed.formats.values import Raw
+from starfeed.model.paths import Path
 from starfeed.model.weight import row_weight
+
+
+def records_in(top: Element, record: Path) -> Iterable[Element]:
+    if not isinstance(top, Node):
+        return outermost(top, record)
+    found = (each for root in roots_of(top) for each in outermost(root, record))
+    return [each for each in found if type(each) is not Null]
 
 
 class TableReader:
@@ -28,4 +37,4 @@ class TableReader:
             return self._walk.read(element, shared), ()
         shared.lines = []
         raw, read_line = self._walk.read(element, shared), self._line_walk.read
-        return raw, [read_line(line, shared) for line in shared.lines]
+        return raw, [read_line(line, shared) for line in shared.lines if type(line) is not Null]

@@ -1,15 +1,12 @@
 """From `load`'s options to a source and a run."""
 
 import io
-import shutil
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any, BinaryIO
 from urllib.parse import urlsplit
 
@@ -17,10 +14,13 @@ from lxml import etree
 
 from starfeed.control.loads import read_watermark
 from starfeed.errors import ConfigError, StarfeedError
+from starfeed.formats.body.marks import START_BYTES, looks_like_json, looks_like_xml, marked_charset
 from starfeed.formats.rows.headers import bare, match_headers
 from starfeed.model.load_options import LoadOptions
 from starfeed.model.star import Star
 from starfeed.operations.backfill.delimited import Delimited
+from starfeed.operations.backfill.files import open_file
+from starfeed.operations.backfill.json import JsonSource
 from starfeed.operations.backfill.load import Load, Summary
 from starfeed.operations.backfill.scratch import Scratch
 from starfeed.operations.backfill.source import Source
@@ -29,6 +29,8 @@ from starfeed.operations.backfill.watermark import stored_watermark, watermark_v
 from starfeed.operations.backfill.xml import XmlSource
 from starfeed.postgres.connection import Connection
 from starfeed.settings import Settings
+
+_JSON_NAMES = (".json", ".jsonl", ".ndjson")
 
 
 @dataclass(frozen=True)
@@ -120,25 +122,12 @@ async def run_job(
             if job.file is None:
                 source = await _query_source(star, options, settings, scratch, job, watermark)
             else:
-                file = _open(job.file, stack)
+                file = open_file(job.file, stack)
                 source = _file_source(star, options, settings, scratch, job, watermark, file)
         except OSError as error:
             raise StarfeedError(f"the source can't be read: {error}") from None
         load = Load(connection, star, settings, source, scratch, job.name, job.full, job.dry_run)
         return await load.run(progress, feed)
-
-
-def _open(path: Path, stack: ExitStack) -> BinaryIO:
-    try:
-        file = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
-    except OSError as error:
-        raise ConfigError(f"{path} can't be read: {error.strerror}") from None
-    if file.seekable():
-        return file
-    copy = stack.enter_context(TemporaryFile())  # noqa: SIM115
-    shutil.copyfileobj(file, copy)
-    copy.seek(0)
-    return copy
 
 
 def _file_source(
@@ -150,14 +139,20 @@ def _file_source(
     watermark: Any,
     file: BinaryIO,
 ) -> Source:
-    is_xml = file.read(1024).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<")
+    start = file.read(START_BYTES)
     file.seek(0)
+    is_xml = looks_like_xml(start)
+    is_json = looks_like_json(start) or job.name.lower().removesuffix(".gz").endswith(_JSON_NAMES)
+    is_tree = (is_xml or is_json) and not (job.delimiter or job.columns)
+    if is_tree and job.incremental:
+        raise ConfigError("--incremental is for queries and delimited text")
     try:
-        if is_xml and not (job.delimiter or job.columns):
-            if job.incremental:
-                raise ConfigError("--incremental is for queries and delimited text")
+        if is_tree and is_xml:
             etree.XMLParser(encoding=job.encoding)
             return XmlSource(star, options, settings, job.name, file, job.encoding)
+        if is_tree:
+            encoding = job.encoding or marked_charset(start) or "utf-8"
+            return JsonSource(star, options, settings, job.name, file, encoding)
         text = io.TextIOWrapper(file, job.encoding or "utf-8", newline="")
     except LookupError:
         raise ConfigError(f"--encoding {job.encoding!r} is unknown; try cp1252 or utf-16") from None

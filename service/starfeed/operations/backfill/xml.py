@@ -2,29 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
+from functools import partial
 from itertools import count
 from typing import BinaryIO
 
 from lxml import etree
 
-from starfeed.errors import RejectionError, StarfeedError
-from starfeed.formats.readers import Readers
+from starfeed.formats.tree.fragment import Fragment
 from starfeed.formats.tree.walk import Above
 from starfeed.formats.xml.document import Element
-from starfeed.formats.xml.fragment import Fragment
 from starfeed.model.envelope import Envelope, LoadOrigin
-from starfeed.model.field import Control
-from starfeed.model.load_options import LoadOptions, no_time
+from starfeed.model.load_options import LoadOptions
 from starfeed.model.paths import loose
 from starfeed.model.star import Star
+from starfeed.operations.backfill.trees import TreeSource
 from starfeed.operations.backfill.xmlstream import XmlStream, line_of
 from starfeed.settings import Settings
 
 
-class XmlSource:
-    watermark: dict[str, str] | None = None
-    groups_facts = False
-
+class XmlSource(TreeSource):
     def __init__(
         self,
         star: Star,
@@ -34,21 +30,8 @@ class XmlSource:
         file: BinaryIO,
         encoding: str | None,
     ) -> None:
-        self.options, self._settings = options, settings
-        self._origin = LoadOrigin(name, "xml", "line", options, options.tables)
+        super().__init__(star, LoadOrigin(name, "xml", "line", options, options.tables), settings)
         self._file, self._encoding = file, encoding
-        self.notes: list[str] = []
-        self._readers = Readers(star, settings)
-        tables = map(options.applied_to, self._origin.tables(star))
-        self._tables = [source for table in tables for source in table.sources]
-        self._climbed: set[str] = set()
-        for table in self._tables:
-            if Control.TIME not in table.controls and not options.default_time(table):
-                raise no_time(table)
-            for slot, path in table.paths.items():
-                inside = len(table.lines.steps) if table.lines and slot in table.line_slots else 0
-                if path.up > inside and path.steps and not path.steps[0].attribute:
-                    self._climbed.add(path.steps[0].name)
         if self._climbed:
             # A pass of its own, so that a refusal comes before anything is loaded.
             for _ in self._stream().windows(file, encoding):
@@ -69,7 +52,7 @@ class XmlSource:
             for element in window:
                 if (parent := element.getparent()) not in shells:
                     shells[parent] = self._shell(element)
-                body = Fragment(element, shells[parent], above, size)
+                body = Fragment(element, above, size, partial(_document, element, shells[parent]))
                 envelope = Envelope(self._origin, body, may_repeat=True)
                 envelope.line, envelope.load_row = line_of(element), next(rows)
                 envelopes.append(envelope)
@@ -80,25 +63,34 @@ class XmlSource:
             yield from ((envelope, size) for envelope in envelopes)
             progress(stream.offset / total)
         if not offset:
-            wanted = " or ".join(dict.fromkeys(f"<{each.record.text}>" for each in self._tables))
-            raise StarfeedError(
-                f"the file has no {wanted} element; check it, and the model's record"
-            )
-
-    def _require_time(self, first: list[Envelope]) -> None:
-        """A file has no header to say that it lacks times, so its first records say it."""
-        decoded = (self._readers.decode(each, self.options.started_at) for each in first)
-        if all(isinstance(each, RejectionError) and each.kind == "no_time" for each in decoded):
-            raise no_time(next(t for t in self._tables if not self.options.default_time(t)))
+            raise self._no_record()
 
     def _shell(self, element: Element) -> list[Element]:
         """Copies of the element's ancestors, innermost first, with only what it may read."""
         shell, inner = [], element
         for ancestor in element.iterancestors():
-            copy = etree.Element(ancestor.tag, dict(ancestor.attrib), ancestor.nsmap)
+            copy = _bare_copy(ancestor)
             for child in ancestor if self._climbed else ():
                 if child is not inner and loose(str(child.tag)) in self._climbed:
                     copy.append(deepcopy(child))
             shell.append(copy)
             inner = ancestor
         return shell
+
+
+def _bare_copy(element: Element) -> Element:
+    try:
+        return etree.Element(element.tag, dict(element.attrib), element.nsmap)
+    except ValueError:  # lxml makes no element in a namespace that is not a URI, but copies one.
+        copy = deepcopy(element)
+        copy[:], copy.text, copy.tail = [], None, None
+        return copy
+
+
+def _document(element: Element, shell: list[Element]) -> bytes:
+    whole = deepcopy(element)
+    whole.tail = None
+    for ancestor in map(deepcopy, shell):
+        ancestor.append(whole)
+        whole = ancestor
+    return etree.tostring(whole, encoding="utf-8")

@@ -8,12 +8,13 @@ from typing import BinaryIO
 from lxml import etree
 
 from starfeed.errors import RejectionError, StarfeedError
+from starfeed.formats.tree.node import local_name
 from starfeed.formats.tree.walk import matches
 from starfeed.formats.xml.document import (
     PARSER_OPTIONS,
     Element,
     depth_test,
-    local_name,
+    only_namespaces_are_odd,
     refuse_entities,
 )
 from starfeed.model.paths import Path, loose
@@ -43,6 +44,14 @@ def _root_tag(file: BinaryIO, encoding: str | None) -> str | None:
     return next((str(root.tag) for _, root in parser.read_events()), None)
 
 
+def _close(parser: "etree.XMLPullParser[Element]") -> None:
+    try:
+        parser.close()
+    except etree.XMLSyntaxError:
+        if not only_namespaces_are_odd(parser.feed_error_log):
+            raise
+
+
 class XmlStream:
     def __init__(
         self, records: Sequence[Path], climbed: Collection[str], settings: Settings
@@ -53,7 +62,7 @@ class XmlStream:
         self._plain = {
             p.steps[0].name for p in records if len(p.steps) == 1 and not p.steps[0].test
         }
-        self._too_deep = depth_test(settings)
+        self._too_deep = depth_test(settings.max_depth)
         self._opened_at: dict[Element, int] = {}
         self._given_from: set[Element] = set()  # open containers whose records have gone out
         self._kept: set[Element] = set()
@@ -69,7 +78,7 @@ class XmlStream:
             chunk = file.read(_CHUNK_BYTES)
             self.offset += len(chunk)
             try:
-                parser.feed(chunk) if (more := bool(chunk)) else parser.close()
+                parser.feed(chunk) if (more := bool(chunk)) else _close(parser)
                 # lxml keeps quiet about an undefined entity, though the parser stops there.
                 for fatal in parser.feed_error_log.filter_from_fatals():
                     raise StarfeedError(

@@ -1,0 +1,1 @@
+"""JSON documents, as trees of elements."""
