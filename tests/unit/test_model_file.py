@@ -1,6 +1,8 @@
 """Mistakes in the model file, its reference page, and the commands that need no server."""
 
+import json
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -67,7 +69,36 @@ def changed(*lines):
         (f"{V}{'x' * 63} = {{}}", V, "shorten it by 1"),
         ("dimensions.c.columns.valid_to = {}", "columns.valid_to", "rename it"),
         ("facts.f.columns.c_key = {}", "facts.f.columns.c_key", "the one that 'c' makes"),
-        (f'{V}.from = "a//b"', V, "write it like a/b"),
+        (f'{V}.from = "a///b"', V, "write it like a/b"),
+        (f'{V}.from = "count(a)"', V, "write it like a/b"),
+        (f"{V}.from = \"a[b!='c']\"", V, "write it like a/b"),
+        (f'{V}.from = "a |"', V, "each side"),
+        (f'{V}.from = "{{a}}-{{b"', V, "not a template"),
+        (f'{V}.from = "$routingkey"', V, "$routing_key"),
+        ('dimensions.c.where = { "$headers" = "x" }', "dimensions.c.where", "$headers/NAME"),
+        ('dimensions.c.record = "$root"', "dimensions.c.record", "must name an element"),
+        ('dimensions.c.time = "a/"', "dimensions.c.time", "not a path"),
+        ('dimensions.c.time = { case = "lower" }', "dimensions.c.time", "'from' is missing"),
+        (f'{V} = {{ from = "a", value = "b" }}', V, "from has no effect"),
+        (f'{V} = {{ type = "integer", value = "b" }}', V, "not a number"),
+        (f'{V}.separator = ";"', V, "separator has no effect"),
+        (f'{V} = {{ from = "{{a}}{{b}}", many = "join" }}', V, "many has no effect"),
+        (f'{V} = {{ type = "integer", case = "lower" }}', V, "case has no effect"),
+        (f'{V} = {{ map = {{ a = "b" }}, max_length = 1 }}', V, "max_length has no effect"),
+        ("dimensions.c.columns.id = { scd = 1 }", "columns.id", "scd has no effect"),
+        ("facts.f.columns.n = { required = false }", "columns.n", "required has no effect"),
+        ('warehouse.clock_change = "later"', "warehouse.clock_change", "set the timezone"),
+        (f'{V}.many = "sum"', V, "set the column's type"),
+        (f"{V}.min = 1", V, "set the column's type"),
+        (f'{V} = {{ type = "integer", min = 2, max = 1 }}', V, "swap them"),
+        (f'{V} = {{ type = "bigint", format = "epoch s" }}', V, "for dates and times"),
+        (f'{V} = {{ null = ["-"], keep = ["-"] }}', V, "both null and keep"),
+        (f'{V}.pattern = "("', V, "not a regular expression"),
+        (f'{V}.replace = ["a", "b"]', V, "list of pairs"),
+        (f'{V}.replace = [["a"]]', V, "write a pair"),
+        (f'{V}.replace = [["(a)", "$1"]]', V, "write a group as"),
+        (f"{V}.replace = [['a', '\\2']]", V, "no replacement"),
+        (f'{V}.call = "nowhere:f"', V, "beside the model file"),
         (f"{V}.from = \"..[@a='b']/c\"", V, "follows an element"),
         (f'{V}.from = ["a", "b"]', V, "composite key"),
         (f'{V}.format = "day first"', V, "set the column's type"),
@@ -100,6 +131,21 @@ def test_a_mistake_is_refused_with_its_place_and_fix(line, place, fix):
     assert fix in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        f'{V}.from = "$price"',
+        f'{V}.from = "a{{b"',
+        'dimensions.c.record = "c|"',
+        "dimensions.c.columns.id = { scd = 1 }",
+    ],
+)
+def test_a_stored_model_resolves_though_its_file_would_now_be_refused(line):
+    with pytest.raises(ConfigError):
+        parse_model(changed(line))
+    assert "dim_c" in stored_model(json.dumps(tomllib.loads(changed(line)))).tables
+
+
 PLACES = ["warehouse", "queues.q", "dimensions.c", "facts.f", "facts.f.lines", V]
 PLACES += ["dimensions.c.time", "dimensions.c.columns.id", "facts.f.columns.c"]
 VALUES = ["true", "0", "-1", "1e400", "nan", "2024-03-05", "10:00:00", "0001-01-01T00:00:00"]
@@ -107,6 +153,7 @@ VALUES += ["[]", '["id", "id"]', "[[1]]", "{}", '{ a = "b" }', "{ a = {} }", '{ 
 VALUES += [
     f'"{text}"' for text in ("", "c", "id", "..", "date", "%", "é", "\\u0000", "9" * 30 + "y")
 ]
+VALUES += ['"{id}|{n?}"', '"a | $root"', '"/"', '"count"', '"epoch s"', '[["a", "b"]]']
 LINES = st.builds("{}.{} = {}".format, *map(st.sampled_from, (PLACES, KEYS, VALUES)))
 
 
@@ -126,7 +173,8 @@ def test_a_mutated_model_works_or_is_refused(lines):
 
 
 def test_the_reference_page_has_every_key():
-    page = (Path(__file__).parents[2] / "docs" / "model.md").read_text(encoding="utf-8")
+    docs = Path(__file__).parents[2] / "docs"
+    page = "".join((docs / name).read_text(encoding="utf-8") for name in ("model.md", "values.md"))
     documented = re.findall(r"(?:^\| `|`\[)(\w+)", page, re.MULTILINE)
     assert {"scd", "from", "facts"} < set(KEYS)
     assert set(KEYS) - set(documented) == set()

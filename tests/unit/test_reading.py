@@ -41,6 +41,8 @@ def rejected(*arguments, **parts):
     return f"{caught.value.kind}: {caught.value.reason}"
 
 
+M = 'xmlns:m="urn:m"'
+PARTNERS = '<p r="A" o="2"><v>y</v></p><p r="B" o="1"><v>z</v></p><p r="A"><o>1</o><v>x</v></p>'
 ADDRESSES = c('<A T="Bill"><City>x</City></A><A T="Ship"><City>y</City></A>')
 
 
@@ -65,6 +67,22 @@ ADDRESSES = c('<A T="Bill"><City>x</City></A><A T="Ship"><City>y</City></A>')
         ("type", c("", 'xsi:type="Person"'), ABSENT),
         ("@xsi:type", c("", 'xsi:type="Person"'), "Person"),
         (".", c("x"), "x"),
+        ("v", c("<v>y</v>", 'v="x"'), "y"),
+        ("v", c("<v/>", 'v="x"'), None),
+        ("v", c("<v>New <b>York</b> City </v>"), "New York City"),
+        ("v", c(f"<m:v {M}>y</m:v><v>x</v>"), "x"),
+        ("m:v", c(f"<m:v {M}>y</m:v><v>x</v>"), "y"),
+        ("a/b", c(f"<m:a {M}><b>y</b></m:a><a/>"), ABSENT),
+        ("@v", c("", f'{M} m:v="y" v="x"'), "x"),
+        ("@m:v", c("", f'{M} m:v="y" v="x"'), "y"),
+        (".//v", c("<a><b><v>x</v></b></a>"), "x"),
+        ("a//@v", c('<b v="y"/><a><b><d v="x"/></b></a>'), "x"),
+        ("..//w", f"<e><head><w>x</w></head>{c()}</e>", "x"),
+        ("p[@r='A'][o='1']/v", c(PARTNERS), "x"),
+        ("p[o='a|b']/v", c("<p><o>a|b</o><v>x</v></p>"), "x"),
+        ("$root", f'<n:Event xmlns:n="urn:n">{c()}</n:Event>', "Event"),
+        ("$queue", c(), "q"),
+        ("$message_id", c(), ABSENT),
         ("../../v", f"<e><v>x</v><list><v>y</v>{c()}</list></e>", "x"),
         ("../head/@v", f'<e>{c()}<head v="x"/></e>', "x"),
         ("../../v", c(), ABSENT),
@@ -81,8 +99,8 @@ def test_paths(path, body, value):
     ("column", "body", "reason"),
     [
         ('from = "A/City"', ADDRESSES, "c 1: A/City matches both 'x' and 'y'"),
-        ("", c("<v>y</v>", 'v="x"'), "matches both"),
-        ("", c("<v>New <b>York</b></v>"), "holds elements"),
+        ("", c("<v>y</v><v>x</v>"), 'set many = "first" or "join"'),
+        ("", c("<v> <b>York</b> </v>"), "holds elements"),
         ("", "<other/>", "no_record"),
         ("required = true", c("<v/>"), "c 1: v is missing"),
         ("max_length = 2", c("<v>abc</v>"), "max_length"),
@@ -115,6 +133,23 @@ def test_records_match_at_any_depth_outermost_first():
     body = '<e><c id="1"><c id="9"/></c><body><list><c id="2"/></list></body></e>'
     assert [record.key for record in read(body).records] == [("1",), ("2",)]
     assert one(body, table='record = "list/c"').key == ("2",)
+
+
+@pytest.mark.parametrize(
+    ("record", "keys"),
+    [
+        ("a | b", "124"),
+        ("list//b", "2"),
+        (".//b", "234"),
+        ("list[@kind='x']//b | d", "25"),
+        ("/", "0"),
+    ],
+)
+def test_records_by_fuller_paths(record, keys):
+    body = f"""<e id="0" {XSI}><a id="1"><b id="3"/></a><list kind="x"><in><b id="2"/></in></list>
+        <b id="4"/><d id="5"/><b xsi:nil="true"/></e>"""
+    found = [each.key[0] for each in read(body, table=f'record = "{record}"').records]
+    assert sorted(found) == list(keys)
 
 
 def test_where_skips_and_counts_records_whatever_they_hold():

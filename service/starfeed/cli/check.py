@@ -10,6 +10,7 @@ from typer import Argument
 
 from starfeed.cli import messages as message
 from starfeed.cli import options as flag
+from starfeed.cli.gaps import coverage_of, described, show_gaps, show_unread
 from starfeed.cli.options import configure, read_file
 from starfeed.cli.output import print_json, print_table, say
 from starfeed.errors import ConfigError, RejectionError
@@ -49,14 +50,17 @@ def check(
         raise ConfigError("give the files to check after the queue; - is standard input")
     readers = Readers(star, settings)
     sender = message.read_sender(star, content_type, routing_key, headers, properties)
-    results = [
-        {"file": str(path)} | _outcome(readers, sender.envelope(queue, read_file(path)))
-        for path in files
-    ]
+    results, coverages = [], []
+    for path in files:
+        envelope = sender.envelope(queue, read_file(path))
+        coverages.append(coverage := coverage_of(readers, envelope))
+        results.append({"file": str(path)} | _outcome(readers, envelope) | described(coverage))
     if as_json:
         print_json(results)
-    for result in () if as_json else results:
-        _show(result)
+    else:
+        for result in results:
+            _show(result)
+        show_gaps(coverages)
     raise typer.Exit(1 if any("rejected" in result for result in results) else 0)
 
 
@@ -109,5 +113,4 @@ def _show(result: dict[str, Any]) -> None:
         print_table(f"{file}: {table}", [row for record in records for row in _rows(record)])
     if result["skipped"]:
         say(f"{file}: `where` skips {result['skipped']} of its records")
-    if result["unread"]:
-        say(f"{file}: the model doesn't read {', '.join(result['unread'])}")
+    show_unread(file, result["unread"])

@@ -25,7 +25,9 @@ def console(
     """Serve a read-only web page on batches, rejects and members' histories."""
     from starfeed.telemetry.logs import configure_logging
 
-    settings, star = configure(database_url=database_url, amqp_url=amqp_url, model=model)
+    settings, star = configure(
+        needs_hooks=False, database_url=database_url, amqp_url=amqp_url, model=model
+    )
     try:
         listen = read_address(address)
     except ValueError:

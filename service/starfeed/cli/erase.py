@@ -6,7 +6,7 @@ from starfeed.cli import options as flag
 from starfeed.cli.database import for_reading
 from starfeed.cli.options import complete, configure
 from starfeed.cli.output import print_json, say, warn
-from starfeed.model.records import typed_key
+from starfeed.model.keys import typed_key
 
 
 def erase(
@@ -24,7 +24,7 @@ def erase(
     async def work() -> dict[str, int]:
         async with for_reading(settings, star) as (connection, stored):
             table = stored.dimension(dimension)
-            member = typed_key(stored, table, key)
+            member = typed_key(table, key)
             return asdict(await erase(connection, stored, settings, table, member, warn))
 
     counts = complete(work())

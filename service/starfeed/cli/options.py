@@ -14,6 +14,7 @@ from starfeed.errors import ConfigError
 from starfeed.model.load import load_model
 from starfeed.model.star import Star
 from starfeed.model.values import read_value
+from starfeed.model.zones import finite
 from starfeed.settings import Settings, read_settings
 
 T = TypeVar("T")
@@ -35,9 +36,9 @@ MemberKey = Annotated[list[str], Argument(metavar="KEY...", help="Each part of t
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
-def configure(**flags: Any) -> tuple[Settings, Star]:
+def configure(*, needs_hooks: bool = True, **flags: Any) -> tuple[Settings, Star]:
     settings = read_settings(**flags)
-    return settings, load_model(settings.model)
+    return settings, load_model(settings.model, needs_hooks)
 
 
 def complete(work: Coroutine[Any, Any, T]) -> T:
@@ -60,7 +61,7 @@ def read_file(path: Path) -> bytes:
 
 def read_moment(flag: str, text: str, star: Star) -> datetime:
     try:
-        moment: datetime = read_value(text, "timestamptz", None, star.zone)
+        moment = finite(read_value(text, "timestamptz", None, star.zone))
     except ValueError:
         raise ConfigError(f"{flag} {text!r} is no clear time; write 2024-03-01T10:00:00Z") from None
     return moment

@@ -19,7 +19,7 @@ def cell(value: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, datetime):
-        return value.isoformat(" ").replace("+00:00", "Z")
+        return as_text(value).replace("T", " ").replace("+00:00", "Z")
     return printable(as_text(value))
 
 

@@ -9,7 +9,7 @@ from starfeed.cli.database import for_reading
 from starfeed.cli.options import complete, configure
 from starfeed.cli.output import cell, print_json, print_table, say
 from starfeed.errors import StarfeedError
-from starfeed.model.records import typed_key
+from starfeed.model.keys import typed_key
 from starfeed.operations.history import read_history
 from starfeed.operations.verify import rules as checks
 from starfeed.operations.verify.verdict import Verdict
@@ -19,7 +19,7 @@ def verify(
     as_json: flag.Json = False, database_url: flag.DatabaseUrl = None, model: flag.Model = None
 ) -> None:
     """Check the tables against the change log and each other. Exits 1 if a rule is broken."""
-    settings, star = configure(database_url=database_url, model=model)
+    settings, star = configure(needs_hooks=False, database_url=database_url, model=model)
 
     async def check() -> Verdict:
         async with for_reading(settings, star) as (connection, stored):
@@ -47,12 +47,12 @@ def history(
     model: flag.Model = None,
 ) -> None:
     """Show one member's versions, and the changes behind them."""
-    settings, star = configure(database_url=database_url, model=model)
+    settings, star = configure(needs_hooks=False, database_url=database_url, model=model)
 
     async def read() -> dict[str, Any]:
         async with for_reading(settings, star) as (connection, stored):
             table = stored.dimension(dimension)
-            return await read_history(connection, stored, table, typed_key(stored, table, key))
+            return await read_history(connection, stored, table, typed_key(table, key))
 
     found = complete(read())
     if not (found["versions"] or found["changes"] or found["erased_at"]):
@@ -82,7 +82,9 @@ def status(
     from starfeed.console.display import duration
     from starfeed.console.status import gather_status
 
-    settings, star = configure(database_url=database_url, amqp_url=amqp_url, model=model)
+    settings, star = configure(
+        needs_hooks=False, database_url=database_url, amqp_url=amqp_url, model=model
+    )
 
     async def read() -> dict[str, Any]:
         async with for_reading(settings, star) as (connection, stored):

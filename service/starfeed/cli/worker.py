@@ -117,7 +117,7 @@ def publish(
     model: flag.Model = None,
 ) -> None:
     """Publish each file as one persistent, confirmed message."""
-    settings, star = configure(amqp_url=amqp_url, model=model)
+    settings, star = configure(needs_hooks=False, amqp_url=amqp_url, model=model)
     sender = message.read_sender(star, content_type, routing_key, headers, properties)
     messages: Iterable[tuple[str, bytes]]
     if generate is not None and queue is None:

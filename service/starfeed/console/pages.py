@@ -9,7 +9,8 @@ from starfeed.console import charts, timeline
 from starfeed.console.status import gather_status
 from starfeed.control.rejects import Selection, list_rejects, read_rejects
 from starfeed.errors import ConfigError
-from starfeed.model.records import Key, key_of, key_text, typed_key
+from starfeed.model.keys import typed_key
+from starfeed.model.records import Key, key_of, key_text
 from starfeed.model.star import Dimension, Star
 from starfeed.operations.history import read_history
 from starfeed.operations.status import find_versions, list_batches
@@ -142,7 +143,7 @@ def _key(request: Request, dimension: Dimension) -> Key:
     try:
         if text := request.text("member"):
             return key_of(dimension, text)
-        return typed_key(request.star, dimension, request.query.get("key", []))
+        return typed_key(dimension, request.query.get("key", []))
     except ConfigError as error:
         raise PageError(HTTPStatus.BAD_REQUEST, str(error)) from None
     except (ValueError, TypeError, AttributeError):

@@ -12,8 +12,8 @@ from starfeed.control.log import ARRIVAL, arrival_of
 from starfeed.formats.body.packing import says_deflate, unpacked
 from starfeed.model.envelope import Arrival, Envelope, Format, Label, LoadOrigin, QueueOrigin
 from starfeed.model.load_options import LoadOptions
+from starfeed.model.properties import as_stored
 from starfeed.model.star import Star
-from starfeed.model.text import storable_text
 from starfeed.postgres.connection import Connection
 from starfeed.postgres.sql import etl_table, listed, unnest
 
@@ -80,26 +80,13 @@ _SELECTED = """
     AND ($4::timestamptz IS NULL OR rejected_at >= $4)"""
 
 
-def _storable(value: Any) -> Any:
-    """PostgreSQL stores no NUL in text or JSON, and AMQP properties may hold anything."""
-    if isinstance(value, dict):
-        return {_storable(key): _storable(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_storable(each) for each in value]
-    if value is None or isinstance(value, int):
-        return value
-    if isinstance(value, bytes | bytearray):
-        value = value.decode(errors="backslashreplace")
-    return storable_text(str(value))
-
-
 _MENDABLE = {"kind": "text", "reason": "text", "body": "bytea", "properties": "jsonb"}
 _FIXED = ("queue", "received_at", "fingerprint", "message_id", *ARRIVAL)
 
 
 def _mendable(reject: Reject) -> tuple[Any, ...]:
-    properties = json.dumps(_storable(reject.properties))
-    return reject.kind, _storable(reject.reason), reject.body, properties
+    properties = json.dumps(as_stored(reject.properties))
+    return reject.kind, as_stored(reject.reason), reject.body, properties
 
 
 async def add_rejects(batch: Batch, rejects: Sequence[Reject]) -> None:

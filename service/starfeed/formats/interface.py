@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator
 from datetime import datetime
-from typing import Protocol
+from typing import Any, Protocol
 
 from starfeed.model.envelope import Envelope
 from starfeed.model.records import Reading
@@ -21,6 +21,9 @@ class Inspection(Protocol):
 
     def redacted(self, erased: Container[Member]) -> bytes:
         """The body without those members' values, as plain UTF-8. It must be sound."""
+
+    def properties(self, erased: Container[Member]) -> dict[str, Any]:
+        """The AMQP properties that the model reads, but for those members' values."""
 
 
 class Reader(Protocol):

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from starfeed.formats.raw import Raw
 from starfeed.formats.references import KeyChecks
-from starfeed.formats.values import ControlValidator, FieldError, Raw, Validator
+from starfeed.formats.values import ControlValidator, FieldError, Validator
 from starfeed.model.field import Control
 from starfeed.model.records import Values, key_text
 from starfeed.model.star import Table
@@ -37,7 +38,9 @@ class LineBuilder:
         if self._merges:
             return lines, removed if raws else None
         if not lines and table.absent_is_null:
-            raise FieldError("no_lines", None, "has no line; to cancel it, send it as deleted")
+            assert table.lines
+            remedy = "check lines.record, or to cancel it, send it as deleted"
+            raise FieldError("no_lines", None, f"has no line at {table.lines.text}; {remedy}")
         if sum(map(len, lines)) < len(lines) * len(self._nulls):
             lines = tuple([self._nulls | values for values in lines])
         return lines, None
@@ -59,7 +62,8 @@ class LineBuilder:
                 self._checks.check_references(values)
                 lines.append(values)
             except FieldError as error:
-                error.complaint += f" (line {number + 1})"
+                cause, *remedy = error.complaint.rsplit("; ", 1)
+                error.complaint = "; ".join([f"{cause} (line {number + 1})", *remedy])
                 raise
         return tuple(lines), tuple(removed)
 

@@ -2,14 +2,16 @@
 
 from datetime import UTC, datetime, timedelta
 
+from starfeed.formats.raw import Fault, Raw, quoted
 from starfeed.formats.records import Builder
-from starfeed.formats.values import FieldError, Raw, quoted
+from starfeed.formats.values import FieldError
 from starfeed.model.field import Control
 from starfeed.model.load_options import LoadOptions
 from starfeed.model.records import Record, Values
 from starfeed.model.star import Table
-from starfeed.model.times import read_time, start_of
+from starfeed.model.times import is_no_date, read_time
 from starfeed.model.values import read_value
+from starfeed.model.zones import start_of
 from starfeed.settings import Settings
 
 
@@ -29,19 +31,21 @@ class LoadBuilder(Builder):
     def end_of(self, record: Record, raw: Raw, now: datetime) -> Record | None:
         text = raw[Control.UNTIL]
         assert record.time is not None
+        if isinstance(text, Fault) and not record.deleted:
+            raise self._rejection(raw, FieldError("bad_value", Control.UNTIL, text.complaint))
         try:
             until = None if record.deleted or not text else self._until(text, record.time, now)
         except ValueError as error:
-            complaint = FieldError("bad_value", Control.UNTIL, f"{quoted(text)} {error}")
+            complaint = FieldError("bad_value", Control.UNTIL, f"{quoted(text or None)} {error}")
             raise self._rejection(raw, complaint) from None
         if until is None:
             return None
         return Record(record.table, record.business_key, record.key, {}, until, deleted=True)
 
     def _until(self, text: str, start: datetime, now: datetime) -> datetime | None:
-        if text.lower() == "infinity":
-            return None
         field = self.table.controls[Control.UNTIL]
+        if is_no_date(text, field.format):
+            return None
         day = read_time(text, field.format).date()
         if day.year > (now + self.table.max_future).year:
             return None

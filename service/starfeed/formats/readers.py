@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator
 from datetime import datetime
+from typing import Any
 
 from starfeed.errors import ConfigError, RejectionError
 from starfeed.formats.body.opener import Opener
@@ -94,3 +95,6 @@ class _Unreadable:
 
     def redacted(self, erased: Container[Member]) -> bytes:
         return b""
+
+    def properties(self, erased: Container[Member]) -> dict[str, Any]:
+        return {}

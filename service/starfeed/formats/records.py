@@ -7,8 +7,9 @@ from datetime import datetime
 from starfeed.errors import RejectionError
 from starfeed.formats.interface import Member
 from starfeed.formats.lines import LineBuilder
+from starfeed.formats.raw import Fault, Raw
 from starfeed.formats.references import KeyChecks
-from starfeed.formats.values import ControlValidator, Faults, FieldError, Raw, Validator
+from starfeed.formats.values import ControlValidator, FieldError, Validator
 from starfeed.model.field import Control
 from starfeed.model.records import Record, Values, key_text
 from starfeed.model.star import Table
@@ -41,7 +42,22 @@ class Builder:
         self._lines = LineBuilder(table, settings).build if table.lines else None
 
     def wants(self, raw: Raw) -> bool:
-        return all((raw.get(each) or "").casefold() in each.accepted for each in self.table.where)
+        """One that `where` can't judge is wanted, so that it is rejected and not passed over."""
+        for condition in self.table.where:
+            text = raw.get(condition)
+            if not isinstance(text, Fault) and (text or "").casefold() not in condition.accepted:
+                return False
+        return True
+
+    def is_delete(self, raw: Raw) -> bool:
+        """As far as can be told."""
+        try:
+            return self._is_delete(raw)
+        except FieldError:
+            return False
+
+    def _is_delete(self, raw: Raw) -> bool:
+        return self.table.deletes_all or (_DELETED in raw and bool(self._control(raw, _DELETED)))
 
     def member(self, raw: Raw) -> Member:
         """Whose record it is, even if nothing but its key can be read."""
@@ -51,13 +67,13 @@ class Builder:
             return self.table.table, None
         return self.table.table, key_text(tuple(values[name] for name in self.table.key))
 
-    def build(self, raw: Raw, lines: Sequence[Raw], faults: Faults, now: datetime) -> Record:
+    def build(self, raw: Raw, lines: Sequence[Raw], now: datetime) -> Record:
         table, control = self.table, self._control
         try:
-            deleted = table.deletes_all or (_DELETED in raw and control(raw, _DELETED))
-            for slot, complaint in faults:
-                if not deleted or slot in (*self._ending.fields, _TIME, _SEQUENCE, _DELETED):
-                    raise FieldError("bad_value", slot, complaint)
+            for condition in table.where:
+                if isinstance(fault := raw.get(condition), Fault):
+                    raise FieldError("bad_value", condition, fault.complaint)
+            deleted = (table.deletes_all or _DELETED in raw) and self._is_delete(raw)
             values = (self._ending if deleted else self._whole).typed(raw)
             time = control(raw, _TIME) if _TIME in raw else None
             sequence = control(raw, _SEQUENCE) if _SEQUENCE in raw else None
@@ -68,7 +84,7 @@ class Builder:
                     "future_time",
                     _TIME,
                     f"{time.isoformat()} is more than max_future ({table.max_future}) ahead, "
-                    "and would mask every later change",
+                    "and would mask every later change; correct it, or raise max_future",
                 )
             checks = self._checks
             if checks.references and not deleted:
@@ -100,14 +116,16 @@ class Builder:
     def _time_instead(self, values: Values) -> datetime:
         as_of = values.get(self.table.as_of) if self.table.as_of else None
         if as_of is None:
-            raise FieldError("no_time", _TIME, 'is missing, and ordering = "event_time" needs it')
+            raise FieldError(
+                "no_time", _TIME, 'is missing, and ordering = "event_time" needs it; send it'
+            )
         return instant(as_of, self.table.zone)
 
     def _rejection(self, raw: Raw, error: FieldError) -> RejectionError:
         table, slot = self.table, error.slot
         key = ", ".join((raw.get(name) or "?")[:80] for name in table.key)
-        if slot in table.paths:
-            place = f"{table.paths[slot].text} "
+        if slot in table.sought:
+            place = f"{table.sought[slot].path.text} "
         else:
             place = f"{slot.name.lower()} " if isinstance(slot, Control) else ""
         return RejectionError(error.kind, f"{table.name} {key}: {place}{error.complaint}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from starfeed.formats.raw import quoted
 from starfeed.formats.values import FieldError
 from starfeed.model.records import Values
 from starfeed.model.star import Table
@@ -39,7 +40,11 @@ class KeyChecks:
         states = {(name in values, values.get(name) is None) for name in own}
         if len(states) > 1 and any(name in values for name in own):
             slot = next(name for name in own if values.get(name) is None)
-            raise FieldError("missing_value", slot, "is missing from a composite reference")
+            raise FieldError(
+                "missing_value",
+                slot,
+                "is missing from a composite reference; send all its parts, or none",
+            )
         return "".join(str(values.get(name) or "") for name in names)
 
     def check_length(self, key: str, slot: str) -> None:
@@ -47,5 +52,6 @@ class KeyChecks:
             raise FieldError(
                 "key_too_long",
                 slot,
-                f"makes a key of more than {self._max_bytes:,} bytes (STARFEED_MAX_KEY_BYTES)",
+                f"makes a key of more than {self._max_bytes:,} bytes, {quoted(key)}; "
+                "shorten it, or raise STARFEED_MAX_KEY_BYTES",
             )

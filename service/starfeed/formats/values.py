@@ -1,22 +1,20 @@
 """Text values to typed ones, by a pydantic validator made from the model's fields."""
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from datetime import UTC, date, datetime, time, tzinfo
+from dataclasses import replace
+from datetime import UTC, date, datetime, tzinfo
 from decimal import Decimal
 from typing import Any
 
 from pydantic_core import CoreSchema, SchemaValidator, ValidationError
 from pydantic_core import core_schema as schema
 
+from starfeed.formats.raw import Fault, Raw, Text, quoted
+from starfeed.model.conversion import checked_converter
 from starfeed.model.field import Control, Field, Slot
 from starfeed.model.records import Values
-from starfeed.model.times import in_zone, storable
-from starfeed.model.values import TypeName, as_text, read_value
-
-# A record's texts, as a format finds them. None is an empty one, and a missing slot was absent.
-Raw = dict[Slot, str | None]
-# Where a format could give no text, and its complaint.
-Faults = list[tuple[Slot, str]]
+from starfeed.model.values import TypeName
+from starfeed.model.zones import in_zone
 
 _TIME = r"[12][0-9]{3}(-[0-9]{2}){2}[T ][0-9]{2}(:[0-9]{2}){2}(\.[0-9]+)?"
 _TIME_ELSEWHERE = rf"^{_TIME}([+-][01][0-9]:[0-5][0-9])?$"
@@ -31,75 +29,42 @@ _USUAL: dict[TypeName, tuple[str, Callable[[str], Any]]] = {
 }
 
 
-class ExactNumber(str):
-    """The text of a number whose format has one way to write it, so no `format` applies."""
-
-    __slots__ = ()
-
-    def strip(self, chars: str | None = None, /) -> "ExactNumber":
-        return self
-
-
 class FieldError(Exception):
     def __init__(self, kind: str, slot: Slot | None, complaint: str) -> None:
         self.kind, self.slot, self.complaint = kind, slot, complaint
 
 
-def quoted(text: str | None) -> str:
-    text = text or ""
-    return repr(text) if len(text) <= 80 else f"{text[:80]!r}..."
+def _schema(field: Field, zone: tzinfo, is_instant: bool) -> CoreSchema:
+    if field.many in ("sum", "join"):  # Each match has been through the map already.
+        field = replace(field, map=None)
+    convert = checked_converter(field, zone, is_instant)
+
+    def thorough(text: Text) -> Any:
+        if isinstance(text, Fault):
+            raise ValueError
+        return convert(text)
+
+    choices = [*_shortcuts(field, zone), schema.no_info_plain_validator_function(thorough)]
+    if field.type == "text" and len(choices) > 1 and not field.max_length:
+        del choices[1:]  # The first takes any text.
+    result = schema.union_schema([*choices], mode="left_to_right")
+    return result if field.required or "" in (field.map or ()) else schema.nullable_schema(result)
 
 
-def _reader(field: Field, zone: tzinfo, is_as_of: bool) -> Callable[[str], Any]:
-    codes = field.map or {}
-    # A value that is already translated stays, unless the map says what all others become.
-    known = (
-        {} if "*" in codes else {as_text(v).casefold(): v for v in codes.values() if v is not None}
-    )
-    known |= {code.casefold(): value for code, value in codes.items()}
+def _shortcuts(field: Field, zone: tzinfo) -> list[CoreSchema]:
+    def matching(pattern: str, convert: Callable[[str], Any]) -> CoreSchema:
+        call = schema.no_info_plain_validator_function(convert)
+        return schema.chain_schema([schema.str_schema(pattern=pattern), call])
 
-    def read(text: str) -> Any:
-        if field.map is not None:
-            if text in codes:
-                value = codes[text]
-            elif (code := text.casefold()) in known or "*" in codes:
-                value = known.get(code, codes.get("*"))
-            else:
-                raise ValueError('is not in the column\'s map; add it, or a "*" entry')
-            if value is None and field.required:
-                raise ValueError("is mapped to nothing, but the column is required")
-            return value
-        if "\0" in text:
-            raise ValueError("holds a NUL character, which PostgreSQL can't store")
-        if field.max_length and len(text) > field.max_length:
-            raise ValueError(f"is longer than the column's max_length, {field.max_length}")
-        value = read_value(text, field.type, field.format, zone)
-        if is_as_of and field.type == "date":  # its first instant picks the versions
-            storable(datetime.combine(value, time.min), zone)
-        return value
+    def elsewhere(text: str) -> datetime:
+        return in_zone(datetime.fromisoformat(text), zone).astimezone(UTC)
 
-    return read
-
-
-def _schema(field: Field, zone: tzinfo, is_as_of: bool) -> CoreSchema:
-    call = schema.no_info_plain_validator_function
-    thorough = call(_reader(field, zone, is_as_of))
-    result: CoreSchema = schema.chain_schema([schema.str_schema(), thorough])
-    usual: CoreSchema | None = None
+    if field.map is not None or field.format or field.has_rules:
+        return []
     if field.type == "text":
-        usual = schema.str_schema(max_length=field.max_length)
-    elif field.type in _USUAL and not field.format:
-        pattern, convert = _USUAL[field.type]
-        usual = schema.chain_schema([schema.str_schema(pattern=pattern), call(convert)])
-    if usual and field.map is None and field.type == "timestamptz":
-        local = call(lambda text: in_zone(datetime.fromisoformat(text), zone).astimezone(UTC))
-        other = schema.chain_schema([schema.str_schema(pattern=_TIME_ELSEWHERE), local])
-        result = schema.union_schema([other, result], mode="left_to_right")
-    if usual and field.map is None and field.type == "text" and not field.max_length:
-        result = usual  # It takes any text.
-    elif usual and field.map is None:
-        result = schema.union_schema([usual, result], mode="left_to_right")
-    return result if field.required else schema.nullable_schema(result)
+        return [schema.str_schema(max_length=field.max_length)]
+    usual = [matching(*_USUAL[field.type])] if field.type in _USUAL else []
+    return [*usual, matching(_TIME_ELSEWHERE, elsewhere)] if field.type == "timestamptz" else usual
 
 
 class Validator:
@@ -145,7 +110,7 @@ class Validator:
 class ControlValidator:
     def __init__(self, controls: Mapping[Control, Field], zone: tzinfo) -> None:
         self._validators = {
-            control: SchemaValidator(_schema(field, zone, False)).validate_python
+            control: SchemaValidator(_schema(field, zone, control is Control.TIME)).validate_python
             for control, field in controls.items()
         }
 
@@ -157,8 +122,11 @@ class ControlValidator:
 
 
 def _explained(raw: Raw, slot: Slot, failure: ValidationError) -> FieldError:
-    if (text := raw.get(slot)) is None:
-        return FieldError("missing_value", slot, "is missing or empty")
+    if isinstance(text := raw.get(slot), Fault):
+        return FieldError("bad_value", slot, text.complaint)
+    if text is None:
+        remedy = "send a value" if slot in raw else "send it, or correct the model's path"
+        return FieldError("missing_value", slot, f"is missing or empty, and is required; {remedy}")
     errors = failure.errors()
     # The last complaint is the thorough reader's.
     own = [each for each in errors if isinstance(slot, Control) or each["loc"][0] == slot]

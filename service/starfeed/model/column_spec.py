@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from starfeed.model.field import Many
 from starfeed.model.times import read_duration
 from starfeed.model.values import TypeName
 
@@ -21,6 +22,7 @@ def _duration(value: Any) -> Any:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=1)]
+Markers = Annotated[tuple[Scalar, ...], BeforeValidator(listed)]
 Duration = Annotated[timedelta, Field(ge=timedelta(0)), BeforeValidator(_duration)]
 
 
@@ -28,12 +30,28 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class ControlSpec(Section):
+class ReadingSpec(Section):
+    """The keys that lead from a message to a value, after `from`, in the order in which they do."""
+
+    value: Scalar | None = None
+    null: Markers | None = None
+    keep: Markers | None = None
+    replace: Annotated[tuple[tuple[str, str], ...], Field(min_length=1)] | None = None
+    case: Literal["lower", "upper"] | None = None
+    call: str | None = None
+    map: dict[str, Scalar] | None = None
+    format: str | None = None
+    many: Many | None = None
+    separator: str | None = None
+    min: Scalar | None = None
+    max: Scalar | None = None
+    pattern: str | None = None
+
+
+class ControlSpec(ReadingSpec):
     """Where a record's `time`, `sequence` or `deleted` flag is, and how it is written."""
 
-    from_: str = Field(alias="from")
-    format: str | None = None
-    map: dict[str, Scalar] | None = None
+    from_: str | None = Field(default=None, alias="from")
 
 
 ControlKey = Annotated[
@@ -41,13 +59,11 @@ ControlKey = Annotated[
 ]
 
 
-class ColumnSpec(Section):
+class ColumnSpec(ReadingSpec):
     from_: Names | Literal[False] | None = Field(default=None, alias="from")
     type: TypeName | None = None
     required: bool | None = None
     max_length: int | None = Field(default=None, ge=1)
-    format: str | None = None
-    map: dict[str, Scalar] | None = None
     default: Scalar | None = None
     dimension: str | None = None
     date_key: bool = False

@@ -1,19 +1,16 @@
 """A table's column specs, checked and expanded into fields, references and date keys."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime, tzinfo
-from typing import Any
+from datetime import tzinfo
 
-from starfeed.model.column_spec import AttributeSpec, ColumnSpec, ControlSpec, Scalar
+from starfeed.model.column_spec import AttributeSpec, ColumnSpec
 from starfeed.model.field import Field
 from starfeed.model.mistakes import at
-from starfeed.model.paths import loose, named, parse_path
+from starfeed.model.paths import loose, named
+from starfeed.model.reading_keys import read_like, typed, with_reading
 from starfeed.model.star import Generated, Reference
-from starfeed.model.times import DAY_FIRST, MONTH_FIRST
-from starfeed.model.values import TypeName, as_text, decimal_mark, read_value
+from starfeed.model.templates import from_or_name
 
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _MAX_NAME_BYTES = 63
@@ -26,49 +23,14 @@ def check_name(name: str) -> None:
         raise ValueError(f"{name!r} is too long for PostgreSQL; shorten it by {excess} bytes")
 
 
-def typed(value: Scalar, kind: TypeName, zone: tzinfo) -> Any:
-    if "\0" in as_text(value):
-        raise ValueError(f"{value!r} holds a NUL, which PostgreSQL can't store; remove it")
-    try:
-        return read_value(as_text(value), kind, None, zone)
-    except ValueError as error:
-        raise ValueError(f"{value!r} {error}") from None
-
-
-def _check_pattern(pattern: str) -> None:
-    """strptime would drop a zone's name, and take 1900 for a missing year, without a word."""
-    if "%Z" in pattern or pattern.endswith("Z"):
-        raise ValueError("this format would ignore the zone; write %z, which reads Z and offsets")
-    sample = datetime(2024, 3, 5, tzinfo=UTC)
-    with suppress(ValueError, re.error):
-        if datetime.strptime(sample.strftime(pattern), pattern).year == sample.year:  # noqa: DTZ007
-            return
-    raise ValueError(
-        f'a date\'s format is "{DAY_FIRST}", "{MONTH_FIRST}" '
-        'or a pattern with a year, like "%d/%m/%Y"'
-    )
-
-
-def with_format(field: Field, spec: ColumnSpec | ControlSpec, zone: tzinfo) -> Field:
-    """The field with the spec's `format` and `map`."""
-    if spec.format is not None:
-        if field.type in ("integer", "bigint", "numeric"):
-            decimal_mark(spec.format)
-        elif field.type not in ("date", "timestamptz"):
-            raise ValueError("format is for numbers, dates and times; set the column's type")
-        elif spec.format not in (DAY_FIRST, MONTH_FIRST):
-            _check_pattern(spec.format)
-        field = replace(field, format=spec.format)
-    if spec.map is not None:
-        codes = {c: None if v == "" else typed(v, field.type, zone) for c, v in spec.map.items()}
-        field = replace(field, map=codes)
-    return field
-
-
 def _is_shared(part: Field, header: Mapping[str, Field]) -> bool:
     """Whether a part of a line's composite reference is a column of the record itself."""
+
+    def ends(field: Field) -> object:
+        return [(path.steps, path.outside) for path in field.path.paths] or field.path
+
     twin = header.get(part.name)
-    return bool(twin and twin.type == part.type and twin.path.steps == part.path.steps)
+    return bool(twin and twin.type == part.type and ends(twin) == ends(part))
 
 
 class Columns:
@@ -159,8 +121,9 @@ class Columns:
         elif spec.from_ and len(spec.from_) > 1:
             raise ValueError("from is a list only in a reference to a composite key")
         else:
-            path = parse_path(spec.from_[0]) if spec.from_ else named(name)
-            fields = [Field(name, spec.type or "text", path, bool(spec.required), spec.max_length)]
+            path = from_or_name(spec.from_[0]) if spec.from_ else named(name)
+            kind = spec.type or ("integer" if spec.many == "count" else "text")
+            fields = [Field(name, kind, path, bool(spec.required), spec.max_length)]
             if spec.max_length and fields[0].type != "text":
                 raise ValueError("max_length is for text columns; remove it")
         if spec.date_key:
@@ -168,7 +131,7 @@ class Columns:
                 raise ValueError('date_key needs type = "date" or "timestamptz"')
             self._claim(f"{name}_key", name)
             self.date_keys[f"{name}_key"] = name
-        fields = [with_format(field, spec, self._zone) for field in fields]
+        fields = [with_reading(field, spec, self._zone) for field in fields]
         if spec.from_ is False:
             fields = [replace(field, is_read=False) for field in fields]
         if spec.default is not None:
@@ -186,9 +149,11 @@ class Columns:
         is_plain = name == dimension and name not in self._prefixed
         names = [f.name if is_plain else f"{name}_{f.name}" for f in key]
         defaults = [named(each) for each in (names if len(key) > 1 else [name])]
-        paths = [parse_path(text) for text in spec.from_] if spec.from_ else defaults
+        paths = [from_or_name(text) for text in spec.from_] if spec.from_ else defaults
         if len(paths) != len(key):
             raise ValueError(f"from needs one path for each of: {', '.join(f.name for f in key)}")
+        if spec.value is not None and len(key) > 1:
+            raise ValueError("value is for a single value; quote a constant in from, as \"'crm'\"")
         # A dimension's record may be partial, so there a reference is required only on request.
         is_attribute = isinstance(spec, AttributeSpec)
         required = spec.required
@@ -200,7 +165,7 @@ class Columns:
             Reference(f"{name}_key", dimension, tuple(names), spec.required is False, follows)
         )
         return [
-            Field(column, part.type, path, required, part.max_length, part.format, part.map)
+            read_like(part, Field(column, part.type, path, required))
             for column, part, path in zip(names, key, paths, strict=True)
         ]
 

@@ -1,12 +1,16 @@
 """One value of a record: where it is read from, and the column that stores it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from starfeed.model.paths import Path
+from starfeed.model.cleaning import Edit
+from starfeed.model.templates import From
 from starfeed.model.values import TypeName
+
+Many = Literal["sum", "count", "first", "last", "join"]
 
 
 class Control(IntEnum):
@@ -24,12 +28,23 @@ class Control(IntEnum):
 class Condition:
     """One entry of `where`."""
 
-    path: Path
+    path: From
     accepted: frozenset[str]  # in folded case
 
 
 # Where a text that is read from a record goes: a column, by its name, or one of the above.
 Slot = str | Control | Condition
+
+
+class Piece(NamedTuple):
+    """Where one of a template's paths puts its text, on the way to the slot."""
+
+    slot: Slot
+    number: int
+
+
+def slot_of(place: Slot | Piece) -> Slot:
+    return place.slot if isinstance(place, Piece) else place
 
 
 @dataclass(frozen=True)
@@ -38,11 +53,20 @@ class Field:
 
     name: str
     type: TypeName
-    path: Path
+    path: From
     required: bool = False
     max_length: int | None = None
     format: str | None = None
     map: Mapping[str, Any] | None = None
+    # The texts that mean NULL and absent. None leaves it to the queue.
+    null: frozenset[str] | None = None
+    keep: frozenset[str] | None = None
+    edits: tuple[Edit, ...] = ()
+    many: Many | None = None
+    separator: str = ", "
+    min: Any = None
+    max: Any = None
+    pattern: re.Pattern[str] | None = None
     scd: int = 2
     per_version: bool = False
     rejects_change: bool = False
@@ -51,3 +75,7 @@ class Field:
     inferred: Any = None
     default: Any = None  # shown in place of NULL, and never logged
     is_read: bool = True  # False if this source leaves the column as it is
+
+    @property
+    def has_rules(self) -> bool:
+        return not (self.min is None and self.max is None and self.pattern is None)

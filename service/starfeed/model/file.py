@@ -12,6 +12,7 @@ from starfeed.model.column_spec import (
     ColumnSpec,
     ControlKey,
     Duration,
+    Markers,
     Names,
     Scalar,
     Section,
@@ -88,12 +89,15 @@ class QueueSpec(Section):
     encoding: str | None = None
     ordering: Literal["queue", "event_time"] = "queue"
     unread: Literal["count", "reject"] = "count"
+    null: Markers = ()
+    keep: Markers = ()
 
 
 class WarehouseSpec(Section):
     schema_: str = Field(default="dw", alias="schema")
     etl_schema: str = "etl"
     timezone: str = "UTC"
+    clock_change: Literal["earlier", "later"] | None = None
     foreign_keys: bool = False
 
 

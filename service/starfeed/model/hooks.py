@@ -17,6 +17,11 @@ Hook = Callable[[Any], Any]
 
 _NAME = re.compile(r"(\w+(?:\.\w+)*):(\w+)")
 _FOLDER: ContextVar[Path | None] = ContextVar("folder", default=None)
+_LATER_FOLDER: ContextVar[Path | None] = ContextVar("later_folder", default=None)
+
+
+class MissingHookError(ValueError):
+    """The function is not where the model says."""
 
 
 @contextmanager
@@ -29,6 +34,11 @@ def hooks_beside(model_file: Path) -> Iterator[None]:
         _FOLDER.reset(token)
 
 
+def later_hooks_beside(model_file: Path) -> None:
+    """Where the hooks that wait for their first call are looked for, from now on."""
+    _LATER_FOLDER.set(model_file.absolute().parent)
+
+
 def find_hook(name: str) -> Hook:
     """Raises ValueError if there is no such function.
 
@@ -38,11 +48,11 @@ def find_hook(name: str) -> Hook:
         raise ValueError(f'call = {name!r} names no function; write it like "cleaning:phone"')
     if folder := _FOLDER.get():
         return _function(name, folder)
-    return partial(_call_later, name)
+    return partial(_call_later, name, _LATER_FOLDER.get())
 
 
-def _call_later(name: str, argument: Any) -> Any:
-    return _function(name, None)(argument)
+def _call_later(name: str, folder: Path | None, argument: Any) -> Any:
+    return _function(name, folder)(argument)
 
 
 @cache
@@ -51,12 +61,12 @@ def _function(name: str, folder: Path | None) -> Hook:
     try:
         function: Hook | None = getattr(_module(module, folder), attribute, None)
     except Exception as error:
-        raise ValueError(
+        raise MissingHookError(
             f"call = {name!r} can't be imported ({type(error).__name__}: {error}); "
             "its module goes beside the model file, or on Python's path"
         ) from None
     if not callable(function):
-        raise ValueError(f"call = {name!r}: {module} has no function {attribute!r}")
+        raise MissingHookError(f"call = {name!r}: {module} has no function {attribute!r}")
     return function
 
 

@@ -2,22 +2,25 @@
 
 import json
 import tomllib
+from contextlib import nullcontext
 from importlib.resources import files
 from pathlib import Path
 
 from starfeed.errors import ConfigError
 from starfeed.model.file import ModelFile
-from starfeed.model.hooks import hooks_beside
+from starfeed.model.hooks import hooks_beside, later_hooks_beside
 from starfeed.model.mistakes import MistakeError, validated
 from starfeed.model.resolve import resolve
 from starfeed.model.star import Star
+from starfeed.model.vetting import vet
 
 
 def builtin_text() -> str:
     return (files("starfeed.model") / "builtin.toml").read_text(encoding="utf-8")
 
 
-def load_model(path: Path | None) -> Star:
+def load_model(path: Path | None, needs_hooks: bool = True) -> Star:
+    """A command that reads no message needs no `call`, so it works without their modules."""
     if path is None:
         return parse_model(builtin_text())
     try:
@@ -26,13 +29,16 @@ def load_model(path: Path | None) -> Star:
         raise ConfigError(f"the model {path} can't be read: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ConfigError(f"the model {path} is not UTF-8; save it as UTF-8") from None
-    return parse_model(text, str(path))
+    later_hooks_beside(path)
+    return parse_model(text, str(path), needs_hooks)
 
 
-def parse_model(text: str, origin: str = "model") -> Star:
+def parse_model(text: str, origin: str = "model", needs_hooks: bool = True) -> Star:
     try:
-        with hooks_beside(Path(origin)):
-            return resolve(validated(ModelFile, tomllib.loads(text)))
+        with hooks_beside(Path(origin)) if needs_hooks else nullcontext():
+            star = resolve(validated(ModelFile, tomllib.loads(text)))
+            vet(star)
+        return star
     except (tomllib.TOMLDecodeError, MistakeError) as error:
         raise ConfigError(f"{origin}: {error}") from None
 

@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict
 
 from starfeed.errors import ConfigError
 from starfeed.model.field import Control, Field
-from starfeed.model.paths import Path, named, parse_path
 from starfeed.model.star import Table
+from starfeed.model.templates import from_or_name
 
 T = TypeVar("T", bound=Table)
 
@@ -29,6 +29,7 @@ class LoadOptions(BaseModel):
     # Only for rows, by header: the format that the column's cells settled, or what they left open.
     formats: dict[str, str] = {}
     ambiguities: dict[str, tuple[str, ...]] = {}
+    exact: tuple[str, ...] = ()  # the columns that a query gave as numbers, which no format fits
 
     def default_time(self, table: Table) -> datetime | None:
         """On a live table, an old extract that was taken for new would undo later changes."""
@@ -38,24 +39,17 @@ class LoadOptions(BaseModel):
         """The table, with all its sources, as this load reads it."""
         controls = dict(table.controls)
         if self.time:
-            controls[Control.TIME] = Field("time", "timestamptz", _column_path(self.time))
+            controls[Control.TIME] = Field("time", "timestamptz", from_or_name(self.time))
         has_versions = table.as_of is None
         if self.until and has_versions:
             format = controls[Control.TIME].format if Control.TIME in controls else None
-            path = _column_path(self.until)
+            path = from_or_name(self.until)
             controls[Control.UNTIL] = Field("until", "timestamptz", path, format=format)
         if self.keep_keys and has_versions:
-            controls[Control.KEPT_KEY] = Field("key", "bigint", _column_path(self.keep_keys), True)
+            controls[Control.KEPT_KEY] = Field("key", "bigint", from_or_name(self.keep_keys), True)
         return replace(
             table, controls=controls, other_sources=tuple(map(self.applied_to, table.other_sources))
         )
-
-
-def _column_path(text: str) -> Path:
-    try:
-        return parse_path(text)
-    except ValueError:
-        return named(text)
 
 
 def no_time(table: Table) -> ConfigError:

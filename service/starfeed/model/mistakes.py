@@ -51,6 +51,8 @@ def _explain(section: type[Section], error: ErrorDetails, start: str) -> str:
     place = ".".join(parents) or "top level"
     if error["type"] == "extra_forbidden":
         return f"{place}: unknown key {last!r}; {suggestion(last, keys)}"
+    if error["type"] == "missing" and isinstance(error["loc"][-1], int):
+        return f'{".".join(location)}: write a pair, as in ["^0+", ""]'
     if error["type"] == "missing":
         return f"{place}: {last!r} is missing; add it"
     if last == "type" and error["type"] == "literal_error":
@@ -59,6 +61,8 @@ def _explain(section: type[Section], error: ErrorDetails, start: str) -> str:
         return f"{place}: scd is 0, 1 or 2; type 3 is previous = true, and type 6 current = true"
     if last == "max_future" and error["type"].startswith(("time_delta", "greater_than")):
         return f'{place}.max_future: write a span of time, such as "90 minutes" or "2 days"'
+    if "replace" in error["loc"] and error["type"] in ("tuple_type", "too_long", "string_type"):
+        return f'{".".join(location)}: write a list of pairs, as in replace = [["^0+", ""]]'
     if error["loc"][-1:] == ("bool",):  # the first kind that a Scalar tries
         return f"{place}.{last}: write one text, number, date, true or false"
     if error["type"] == "too_short":

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from starfeed.errors import ConfigError, RejectionError
-from starfeed.model.star import Star, Table
+from starfeed.errors import RejectionError
+from starfeed.model.star import Table
 from starfeed.model.values import canonical, read_value
 
 Key = tuple[Any, ...]
@@ -91,17 +91,3 @@ class RefusedKeysError(RejectionError):
         first = next(iter(refusals.values()))
         super().__init__(first.kind, first.reason)
         self.table, self.refusals = table, refusals
-
-
-def typed_key(star: Star, table: Table, parts: Sequence[str]) -> Key:
-    """A key as a person gives it."""
-    if len(parts) != len(table.key):
-        raise ConfigError(f"give one value for each of: {', '.join(table.key)}")
-    key = []
-    for name, part in zip(table.key, parts, strict=True):
-        column = table.fields[name]
-        try:
-            key.append(read_value(part.strip(), column.type, column.format, star.zone))
-        except ValueError as error:
-            raise ConfigError(f"{name} {part!r} {error}") from None
-    return tuple(key)

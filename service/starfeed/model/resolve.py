@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from graphlib import CycleError, TopologicalSorter
 from typing import TypeVar
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import available_timezones
 
 from starfeed.model import tables
 from starfeed.model.column_spec import ColumnSpec
@@ -14,8 +14,9 @@ from starfeed.model.field import Field
 from starfeed.model.file import DimensionSpec, ModelFile
 from starfeed.model.mistakes import MistakeError, at, suggestion
 from starfeed.model.queues import queue_hooks, resolve_queues
-from starfeed.model.sources import Spec, other_sources
+from starfeed.model.sources import Spec, other_sources, with_queue_markers
 from starfeed.model.star import Star, Table
+from starfeed.model.zones import zone_named
 
 T = TypeVar("T", bound=Table)
 
@@ -29,15 +30,15 @@ def resolve(file: ModelFile) -> Star:
             check_name(schema)
             if schema.startswith("pg_"):
                 raise ValueError("PostgreSQL keeps names that start with pg_; choose another")
-    zone = _zone("warehouse", warehouse.timezone)
+    zone = _zone("warehouse", warehouse.timezone, file)
     keys: dict[str, list[Field]] = {}
     dimensions = {}
     for name in _parents_first(file):
         place, spec = f"dimensions.{name}", file.dimensions[name]
         keys[name] = _business_key(place, name, spec, keys, zone)
-        dimensions[name] = _with_sources(tables.dimension, place, name, spec, keys, zone)
+        dimensions[name] = _with_sources(tables.dimension, place, name, spec, keys, file)
     facts = {
-        name: _with_sources(tables.fact, f"facts.{name}", name, spec, keys, zone)
+        name: _with_sources(tables.fact, f"facts.{name}", name, spec, keys, file)
         for name, spec in file.facts.items()
     }
     return Star(
@@ -70,10 +71,12 @@ def _with_sources(
     name: str,
     spec: Spec,
     keys: tables.Keys,
-    zone: tzinfo,
+    file: ModelFile,
 ) -> T:
     def source(place: str, spec: Spec) -> T:
-        return make(place, name, spec, keys, _zone(place, spec.timezone) if spec.timezone else zone)
+        zone = _zone(place, spec.timezone or file.warehouse.timezone, file)
+        table, queue = make(place, name, spec, keys, zone), file.queues.get(spec.queue or "")
+        return with_queue_markers(table, queue) if queue else table
 
     first, others = source(place, spec), []
     for own_place, own_spec, reads_lines in other_sources(place, spec):
@@ -102,9 +105,9 @@ def _require_whole_lines(place: str, table: Table, column: str) -> None:
         )
 
 
-def _zone(place: str, name: str) -> tzinfo:
+def _zone(place: str, name: str, file: ModelFile) -> tzinfo:
     try:
-        return UTC if name == "UTC" else ZoneInfo(name)
+        return zone_named(name, file.warehouse.clock_change)
     except (KeyError, ValueError, OSError):
         hint = suggestion(name, available_timezones())
         hint = hint if hint.endswith("?") else "write it like 'Europe/Berlin'"

@@ -1,13 +1,25 @@
 """Each other source of a table, written out in full as if it were the table's only one."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from starfeed.model.column_spec import STORAGE_KEYS, ColumnSpec
-from starfeed.model.file import DimensionSpec, FactSpec, LinesSpec, SourceLinesSpec, SourceSpec
+from starfeed.model.field import Field
+from starfeed.model.file import (
+    DimensionSpec,
+    FactSpec,
+    LinesSpec,
+    QueueSpec,
+    SourceLinesSpec,
+    SourceSpec,
+)
 from starfeed.model.mistakes import MistakeError, suggestion, validated
+from starfeed.model.reading_keys import markers
+from starfeed.model.star import Table
 
 Spec = TypeVar("Spec", DimensionSpec, FactSpec)
+T = TypeVar("T", bound=Table)
 Column = TypeVar("Column", bound=ColumnSpec)
 
 _INHERITED = ("queue", "record", "where", "time", "sequence", "deleted", "absent", "timezone")
@@ -28,6 +40,24 @@ def other_sources(place: str, spec: Spec) -> Iterator[tuple[str, Spec, bool]]:
             changes["lines"] = _lines(f"{own_place}.lines", lines, source.lines)
         _refuse_shadowed(own_place, spec, number, source)
         yield own_place, spec.model_copy(update=changes), source.lines is not False
+
+
+def with_queue_markers(table: T, queue: QueueSpec) -> T:
+    """The queue's `null` and `keep`, for what is read from a message, is no key, and has none."""
+
+    def marked(field: Field, is_key: bool) -> Field:
+        if is_key or not field.path.paths:
+            return field
+        null = markers(queue.null) - (field.keep or set()) if field.null is None else field.null
+        keep = markers(queue.keep) - (field.null or set()) if field.keep is None else field.keep
+        return replace(field, null=null, keep=keep)
+
+    return replace(
+        table,
+        fields={n: marked(field, n in table.key) for n, field in table.fields.items()},
+        line_fields={n: marked(f, n in table.line_key) for n, f in table.line_fields.items()},
+        controls={control: marked(field, False) for control, field in table.controls.items()},
+    )
 
 
 def _refuse_shadowed(place: str, spec: Spec, number: int, source: SourceSpec) -> None:
@@ -71,5 +101,7 @@ def _overlaid(
         own = columns[name].model_dump(by_alias=True, exclude_defaults=True)
         if keys.keys() & {"from", "value"}:  # The one takes the place of the other.
             own = {key: value for key, value in own.items() if key not in ("from", "value")}
+        if own.get("many") == "count":  # which gave the column its type
+            own.setdefault("type", "integer")
         result[name] = validated(type(columns[name]), own | keys, f"{place}.{name}")
     return result

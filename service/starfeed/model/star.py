@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cached_property
 
 from starfeed.errors import ConfigError
-from starfeed.model.field import Condition, Control, Field, Slot
+from starfeed.model.field import Condition, Control, Field, Piece, Slot
 from starfeed.model.file import ModelFile, QueueSpec
 from starfeed.model.hooks import Hook
-from starfeed.model.paths import Path
-from starfeed.model.values import TypeName
+from starfeed.model.paths import ElementPath, Path
+from starfeed.model.values import NUMBERS, TypeName
 
 INFERRED_FROM = datetime(1900, 1, 1, tzinfo=UTC)
 UNKNOWN_KEY = 0
@@ -43,7 +43,7 @@ class Table(ABC):
     name: str
     table: str
     queue: str | None
-    record: Path
+    record: ElementPath
     where: tuple[Condition, ...]
     key: tuple[str, ...]
     fields: dict[str, Field]
@@ -59,7 +59,7 @@ class Table(ABC):
     other_sources: tuple["Table", ...] = ()
     # Only a fact has these.
     as_of: str | None = None
-    lines: Path | None = None  # None too for a source that leaves the lines as they are
+    lines: ElementPath | None = None  # None too for a source that leaves the lines as they are
     line_fields: dict[str, Field]
     line_key: tuple[str, ...] = ()
     has_lines: bool = False
@@ -114,9 +114,25 @@ class Table(ABC):
         return own | self.line_slots
 
     @cached_property
-    def paths(self) -> dict[Slot, Path]:
-        paths = {slot: field.path for slot, field in self.slots.items()}
-        return paths | {condition: condition.path for condition in self.where}
+    def sought(self) -> dict[Slot, Field]:
+        """`slots`, and what `where` looks at."""
+        return self.slots | {each: Field("where", "text", each.path) for each in self.where}
+
+    @cached_property
+    def paths(self) -> dict[Slot | Piece, Path]:
+        """Every path that this source follows, by where its text goes."""
+        return {
+            slot if path is field.path else Piece(slot, number): path
+            for slot, field in self.sought.items()
+            for number, path in enumerate(field.path.paths)
+        }
+
+    @cached_property
+    def measures(self) -> set[str]:
+        """A fact's numbers that are no key or reference, and so are there to be added up."""
+        keys = {*self.key, *self.line_key, *(n for each in self.references for n in each.fields)}
+        numbers = {name for name, field in self.all_fields.items() if field.type in NUMBERS}
+        return numbers - keys if self.as_of else set()
 
     @cached_property
     def key_types(self) -> dict[str, TypeName]:

@@ -6,13 +6,16 @@ from datetime import tzinfo
 from typing import Any
 
 from starfeed.model.column_spec import ControlSpec
-from starfeed.model.columns import Columns, check_name, typed, with_format
+from starfeed.model.columns import Columns, check_name
 from starfeed.model.field import Condition, Control, Field
 from starfeed.model.file import DimensionSpec, FactSpec, TableSpec
 from starfeed.model.mistakes import MistakeError, at, suggestion
-from starfeed.model.paths import Path, named, parse_path
+from starfeed.model.paths import ElementPath, named, parse_record
+from starfeed.model.reading_keys import typed, with_reading
 from starfeed.model.star import BATCH_COLUMNS, SPAN_COLUMNS, Dimension, Fact
+from starfeed.model.templates import from_or_name
 from starfeed.model.values import TypeName, as_text
+from starfeed.model.zones import finite
 
 # Each dimension's business key.
 Keys = Mapping[str, Sequence[Field]]
@@ -38,11 +41,12 @@ def dimension(place: str, name: str, spec: DimensionSpec, keys: Keys, zone: tzin
     columns.name_references(spec.columns)
     fields = columns.add(f"{place}.columns", spec.columns)
     with at(f"{place}.first_valid_from"):
-        start = spec.first_valid_from and typed(spec.first_valid_from, "timestamptz", zone)
+        given = spec.first_valid_from
+        start = finite(typed(given, "timestamptz", zone)) if given else None
     return Dimension(
         table=f"dim_{name}",
         absent_is_null=spec.absent == "null",
-        first_valid_from=start or None,
+        first_valid_from=start,
         line_fields={},
         **_table(place, name, spec, columns, fields, zone),
     )
@@ -67,8 +71,7 @@ def fact(place: str, name: str, spec: FactSpec, keys: Keys, zone: tzinfo) -> Fac
     line_fields = columns.add(f"{place}.lines.columns", lines.columns, fields) if lines else {}
     common = _table(place, name, spec, columns, fields, zone)
     if lines:
-        with at(f"{place}.lines.record"):
-            common["lines"] = _element_path(lines.record)
+        common["lines"] = _element_path(lines.record, is_lines=True)
         common["line_key"] = _key(
             f"{place}.lines.key", lines.key or (), columns, line_fields, fields
         )
@@ -99,13 +102,11 @@ def _table(
         if isinstance(given := getattr(spec, setting), ControlSpec):
             with at(f"{place}.{setting}"):
                 controls[control] = _control(setting, kind, given, fields, zone)
-    with at(f"{place}.record"):
-        record = _element_path(spec.record) if spec.record else named(name)
-    with at(f"{place}.where"):
-        where = tuple(
-            Condition(parse_path(path), frozenset(as_text(v).strip().casefold() for v in values))
-            for path, values in spec.where.items()
-        )
+    record = _element_path(spec.record) if spec.record else ElementPath(name, (named(name),))
+    where = tuple(
+        Condition(from_or_name(path), frozenset(as_text(v).strip().casefold() for v in values))
+        for path, values in spec.where.items()
+    )
     return {
         "name": name,
         "queue": spec.queue,
@@ -158,17 +159,23 @@ def _require(place: str, fields: dict[str, Field], name: str) -> None:
 def _control(
     setting: str, kind: TypeName, spec: ControlSpec, fields: Mapping[str, Field], zone: tzinfo
 ) -> Field:
-    twin = fields.get(spec.from_)
-    field = Field(setting, kind, twin.path if twin else parse_path(spec.from_))
-    if twin and twin.type != "text":
-        field = replace(field, format=twin.format)
-    if twin and twin.type == kind:
-        field = replace(field, map=twin.map)
-    return with_format(field, spec, zone)
+    if spec.from_ is None and spec.value is None:
+        raise ValueError("'from' is missing; add it")
+    field = Field(setting, kind, from_or_name(spec.from_ or setting))
+    if twin := fields.get(spec.from_ or ""):  # It names a column, and is found as that is.
+        field = replace(field, path=twin.path, null=twin.null, keep=twin.keep, edits=twin.edits)
+        if twin.type == kind or twin.many in ("first", "last"):
+            field = replace(field, many=twin.many)
+        if twin.type != "text":
+            field = replace(field, format=twin.format)
+        if twin.type == kind:
+            field = replace(field, map=twin.map)
+    return with_reading(field, spec, zone)
 
 
-def _element_path(text: str) -> Path:
-    path = parse_path(text)
-    if path.up or not path.steps or path.steps[-1].attribute:
-        raise ValueError(f"{text!r} must name an element, as in order or orders/order")
-    return path
+def _element_path(text: str, is_lines: bool = False) -> ElementPath:
+    """A stored model may hold a text that `vetting.py` now refuses in a file."""
+    try:
+        return parse_record(text, is_lines)
+    except ValueError:
+        return ElementPath(text, (named(text),))

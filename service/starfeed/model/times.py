@@ -4,10 +4,11 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
+from starfeed.model.time_formats import EPOCHS, end_of_day, read_epoch, read_pattern
+from starfeed.model.zones import INFINITIES, start_of
+
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 TICK = timedelta(microseconds=1)
-# The driver stores these two instants as infinities, and reads them back without a zone.
-_FIRST, _LAST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
 DAY_FIRST = "day first"
 MONTH_FIRST = "month first"
@@ -41,9 +42,16 @@ _DAY = re.compile(
 # and the half hour of `T10.5` as half a second.
 _ISO = re.compile(
     r"\d{4}-?(?:\d\d-?\d\d|W\d\d-?\d)"
-    r"(?:[T ]\d\d(?::?\d\d(?::?\d\d(?:[.,]\d+)?)?)?(?:Z|[+-]\d\d(?::?[0-5]\d(?::\d\d)?)?)?)?",
+    r"(?:[T ](?P<hour>\d\d)(?::?\d\d(?::?\d\d(?:[.,]\d+)?)?)?"
+    r"(?:Z|[+-]\d\d(?::?[0-5]\d(?::\d\d)?)?)?)?",
     re.ASCII,
 )
+_ZEROS = re.compile(
+    r"(?:0000[-/.]?00[-/.]?00|00[-/.]00[-/.]0000)(?:[T ]?00:?00(?::?00(?:\.0+)?)?)?(?:Z|\+00:?00)?"
+)
+# What a bare number may be, by how many digits it has.
+_COMPACT = {12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_UNITS = {5: "days", 11: "s", 14: "ms", 17: "us"}
 _DURATION = re.compile(r"(\d{1,20}) *([smhdwy]|(?:second|minute|hour|day|week|year)s?)")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 366 * 86400}
 
@@ -101,54 +109,59 @@ def time_readings(text: str) -> dict[str, datetime]:
     return readings
 
 
+def is_no_date(text: str, format: str | None) -> bool:
+    """Whether it is all zeros, as MySQL and SAP write a date that they don't have."""
+    return format not in EPOCHS and bool(_ZEROS.fullmatch(text))
+
+
 def read_time(text: str, format: str | None) -> datetime:
     """The moment as written: naive unless the text has an offset."""
-    if format and "%" in format:
-        with suppress(ValueError, re.error):  # the latter for a format that repeats a part
-            return datetime.strptime(text, format)  # noqa: DTZ007
-    if _ISO.fullmatch(text):
-        with suppress(ValueError):
-            return datetime.fromisoformat(text)
-    elif format and "%" in format:
-        raise ValueError(f"doesn't fit the column's format, {format}")
+    if text.lower() in INFINITIES:
+        return INFINITIES[text.lower()]
+    if format and format not in (DAY_FIRST, MONTH_FIRST):
+        return _declared(text, format)
+    if moment := _iso(text):
+        return moment
     readings = time_readings(text)
-    if format in (DAY_FIRST, MONTH_FIRST):
+    if format:
         readings = {order: moment for order, moment in readings.items() if order == format}
     if not readings:
-        raise ValueError("is not a date or time; write ISO 8601, or set the column's format")
+        raise ValueError(f"is not a date or time; {_advice(text)}")
     if len(set(readings.values())) > 1:
         raise AmbiguousError(f'format = "{DAY_FIRST}" or format = "%m/%d/%Y"')
     return next(iter(readings.values()))
 
 
-def start_of(day: date, zone: tzinfo) -> datetime:
-    """The day's first instant. Where clocks change at midnight, the one that PostgreSQL takes."""
-    midnight = datetime.combine(day, time.min, zone)
-    return max(midnight.astimezone(UTC), midnight.replace(fold=1).astimezone(UTC))
+def _iso(text: str) -> datetime | None:
+    if match := _ISO.fullmatch(text):
+        with suppress(ValueError):
+            if match["hour"] != "24":
+                return datetime.fromisoformat(text)
+            start, end = match.span("hour")
+            return end_of_day(datetime.fromisoformat(f"{text[:start]}00{text[end:]}"))
+    return None
 
 
-def in_zone(moment: datetime, zone: tzinfo) -> datetime:
-    if moment.tzinfo is not None:
-        return moment
-    local = moment.replace(tzinfo=zone)
-    if local.utcoffset() == local.replace(fold=1).utcoffset():
-        return local
-    if moment.time() == time.min:
-        return start_of(moment.date(), zone)
-    raise ValueError(f"is skipped or repeated when the clocks change in {zone}; add its offset")
+def _declared(text: str, format: str) -> datetime:
+    moment = read_epoch(text, format) if format in EPOCHS else read_pattern(text, format)
+    # ISO 8601 with its hyphens can mean nothing else, and is how a query or a person gives a time.
+    if not moment and text[4:5] == "-" and not format.startswith("%Y-%d"):
+        moment = _iso(text)
+    if not moment:
+        raise ValueError(f"doesn't fit the column's format, {format}; correct one of them")
+    return moment
 
 
-def storable(moment: datetime, zone: tzinfo) -> datetime:
-    """The moment in UTC, if it has a day both there and in the warehouse's zone."""
-    with suppress(OverflowError):
-        instant = in_zone(moment, zone).astimezone(UTC)
-        instant.astimezone(zone)
-        if _FIRST < instant < _LAST:
-            return instant
-    raise ValueError(
-        "is at or past an end of the years 1 to 9999, in UTC or the model's zone; "
-        "if it stands for no time, leave it empty"
-    )
+def _advice(text: str) -> str:
+    digits = text.removeprefix("-").partition(".")[0]
+    if not digits.isdigit():
+        return "write ISO 8601, or set the column's format to a pattern, such as %d.%m.%Y %H:%M"
+    if len(text) in _COMPACT and read_pattern(text, _COMPACT[len(text)]):
+        return f'set format = "{_COMPACT[len(text)]}"'
+    unit = next((unit for most, unit in _UNITS.items() if len(digits) <= most), None)
+    if not unit or len(digits) == len("YYYYMMDD"):
+        return "correct it, or list it in the column's null"
+    return f'if it counts from 1970, set format = "epoch {unit}"'
 
 
 def instant(as_of: date, zone: tzinfo) -> datetime:

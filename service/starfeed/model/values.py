@@ -6,9 +6,12 @@ from decimal import Decimal, InvalidOperation
 from typing import Any, Literal
 from uuid import UUID
 
-from starfeed.model.times import AmbiguousError, read_time, storable
+from starfeed.model.times import AmbiguousError, read_time
+from starfeed.model.zones import FIRST, LAST, storable
 
 TypeName = Literal["text", "integer", "bigint", "numeric", "boolean", "date", "timestamptz", "uuid"]
+NUMBERS = ("integer", "bigint", "numeric")
+TIMES = ("date", "timestamptz")
 
 PYTHON_TYPES: dict[TypeName, type] = {
     "text": str,
@@ -28,7 +31,18 @@ _BITS = {"integer": 31, "bigint": 63}
 _MAX_DIGITS = 1000
 # Python alone would also take a sign, `0x` or `_` in place of digits.
 _UUID = re.compile(r"(?:urn:uuid:|\{)?((?:[0-9a-f]{4}-?){8})\}?", re.IGNORECASE | re.ASCII)
+# As SAP and accountants write one: 19.90- and (40.00).
+_NEGATIVE = re.compile(r"([\d.,].*?) ?-|\( ?([\d.,].*?) ?\)")
 _GROUPS = " '\u2019\u00a0\u202f"
+
+
+class ExactNumber(str):
+    """The text of a number whose source has one way to write it, so no `format` applies."""
+
+    __slots__ = ()
+
+    def strip(self, chars: str | None = None, /) -> "ExactNumber":
+        return self
 
 
 def _grammar(mark: str, groups: str) -> re.Pattern[str]:
@@ -41,6 +55,8 @@ _GRAMMARS = {".": _grammar(".", "," + _GROUPS), ",": _grammar(",", "." + _GROUPS
 
 def number_readings(text: str) -> dict[str, Decimal]:
     """What `text` means under each decimal mark that can read it."""
+    if match := _NEGATIVE.fullmatch(text):
+        text = f"-{match[1] or match[2]}"
     readings = {}
     for mark, grammar in _GRAMMARS.items():
         if match := grammar.fullmatch(text):
@@ -64,10 +80,15 @@ def _number(text: str, format: str | None) -> Decimal:
     if len(text) > _MAX_DIGITS:
         raise ValueError(f"has more than {_MAX_DIGITS} digits")
     readings = number_readings(text.replace("\u2212", "-"))
-    if format and decimal_mark(format) in readings:
-        readings = {format: readings[decimal_mark(format)]}
     if not readings:
-        raise ValueError("is not a number")
+        raise ValueError(
+            "is not a number; correct it, or use the column's replace to take a unit off, "
+            "or its null if it stands for none"
+        )
+    if format and not isinstance(text, ExactNumber):
+        if (mark := decimal_mark(format)) not in readings:
+            raise ValueError(f"doesn't fit the column's format, {format}; correct one of them")
+        readings = {mark: readings[mark]}
     if "," in text and len(set(readings.values())) > 1:
         raise AmbiguousError('format = "1,234.56" or format = "1.234,56"')
     number = next(iter(readings.values()))
@@ -81,15 +102,15 @@ def read_value(text: str, kind: TypeName, format: str | None, zone: tzinfo) -> A
     """The typed value. The ValueError's text continues a sentence that starts with the value."""
     match kind:
         case "text":
-            return text
+            return str(text)
         case "numeric":
             return _number(text, format)
         case "integer" | "bigint":
             number = _number(text, format)
             if number != number.to_integral_value():
-                raise ValueError("is not a whole number")
+                raise ValueError('is not a whole number; correct it, or use type = "numeric"')
             if not -(2 ** _BITS[kind]) <= number < 2 ** _BITS[kind]:
-                raise ValueError(f"is out of range for {kind}")
+                raise ValueError(f'is out of range for {kind}; correct it, or use type = "numeric"')
             return int(number)
         case "boolean":
             if text.lower() not in _BOOLEANS:
@@ -97,11 +118,11 @@ def read_value(text: str, kind: TypeName, format: str | None, zone: tzinfo) -> A
             return _BOOLEANS[text.lower()]
         case "uuid":
             if not (match := _UUID.fullmatch(text)):
-                raise ValueError("is not a UUID")
+                raise ValueError("is not a UUID; correct it, or list it in the column's null")
             return UUID(match[1])
         case "date":
             moment = read_time(text, format)
-            if moment.time() != time.min:
+            if moment.time() != time.min and moment.replace(tzinfo=UTC) != LAST:
                 raise ValueError('has a time of day, which a date would lose; use "timestamptz"')
             return moment.date()
         case "timestamptz":
@@ -112,6 +133,8 @@ def as_text(value: Any) -> str:
     """A typed value in the spelling that `read_value` reads back."""
     if isinstance(value, bool):
         return "true" if value else "false"
+    if isinstance(value, datetime) and value in (FIRST, LAST):
+        return "infinity" if value == LAST else "-infinity"
     return value.isoformat() if isinstance(value, date) else str(value)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from starfeed.control.batch import Batch
 from starfeed.control.erased import erased_among
@@ -46,8 +47,11 @@ async def redact(
     def redacted(reject: Reject, members: set[Member], is_suspect: bool) -> Reject:
         if not erased.isdisjoint(members):
             found = next(i for i in inspections(reject) if not erased.isdisjoint(i.members()))
-            return _with_body(reject, found.redacted(erased) if found.is_sound else b"")
-        return _with_body(reject, b"") if is_suspect else reject
+            if not found.is_sound:
+                return _with_body(reject, b"", {})
+            properties = found.properties(erased)
+            return _with_body(reject, found.redacted(erased), properties)
+        return _with_body(reject, b"", {}) if is_suspect else reject
 
     # Only the members are kept: a page of trees would take far more room than its bytes.
     surveys = []
@@ -59,9 +63,9 @@ async def redact(
     return [redacted(reject, *found) for reject, found in zip(rejects, surveys, strict=True)]
 
 
-def _with_body(reject: Reject, body: bytes) -> Reject:
+def _with_body(reject: Reject, body: bytes, properties: dict[str, Any]) -> Reject:
     gone = "its values are" if body else "the whole body is"
     reason = f"it names an erased member, so {gone} gone; a replay shows what is still wrong"
-    headers = properties_of(body) | {REDACTED: True}
+    headers = properties | properties_of(body) | {REDACTED: True}
     envelope = replace(reject.envelope, body=body, headers=headers.copy, label=Label.of(headers))
     return replace(reject, envelope=envelope, reason=envelope.placed(reason))

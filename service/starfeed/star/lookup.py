@@ -16,6 +16,7 @@ from starfeed.model.star import (
     Reference,
     Table,
 )
+from starfeed.model.zones import FIRST, LAST
 from starfeed.postgres.sql import listed, star_table, unnest
 from starfeed.star.calendar import add_years
 from starfeed.star.versions import read_keys
@@ -153,7 +154,10 @@ async def look_up_days(batch: Batch, date_keys: Mapping[str, str], columns: Colu
     zone = batch.star.zone
     years: set[int] = set()
     for column, name in date_keys.items():
-        days = [at.astimezone(zone) if type(at) is datetime else at for at in columns[name]]
+        days = [
+            (at.astimezone(zone) if FIRST < at < LAST else None) if type(at) is datetime else at
+            for at in columns[name]
+        ]
         columns[column] = [day and day.year * 10_000 + day.month * 100 + day.day for day in days]
         years.update(key // 10_000 for key in set(columns[column]) if key)
     await add_years(batch, years)

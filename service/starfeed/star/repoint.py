@@ -64,9 +64,10 @@ async def repoint_all(batch: Batch, table: Table) -> None:
     await connection.execute("CLOSE ALL")
     for day in table.date_keys.values():
         years = await connection.fetch(
-            f"SELECT DISTINCT extract(year FROM {quote(day)})::integer FROM {name}"
+            f"""SELECT DISTINCT extract(year FROM {quote(day)})::integer FROM {name}
+                WHERE isfinite({quote(day)})"""
         )
-        await add_years(batch, [year for (year,) in years if year is not None])
+        await add_years(batch, [year for (year,) in years])
     for column, expected in expected_keys(star, table).items():
         status = await connection.execute(
             f"""UPDATE {name} AS linked SET {quote(column)} = {expected}, updated_batch_id = $1

@@ -3,7 +3,7 @@
 from starfeed.errors import RejectionError
 from starfeed.formats.body.labels import Way
 from starfeed.formats.body.marks import looks_like_json, looks_like_xml, marked_charset
-from starfeed.formats.values import quoted
+from starfeed.formats.raw import quoted
 from starfeed.model.envelope import Label
 
 

@@ -13,7 +13,7 @@ from starfeed.formats.body.marks import (
     marked_charset,
 )
 from starfeed.formats.body.packing import says_deflate, unpacked
-from starfeed.formats.values import quoted
+from starfeed.formats.raw import quoted
 from starfeed.model.charsets import is_charset
 from starfeed.model.envelope import Label
 from starfeed.model.file import QueueSpec

@@ -8,8 +8,8 @@ from weakref import ref
 from starfeed.errors import RejectionError
 from starfeed.formats.json.nodes import NO_ATTRIBUTES, Node, Null, Object, Roots, Word
 from starfeed.formats.tree.limits import MAX_NAME, Limits
-from starfeed.formats.values import ExactNumber
 from starfeed.model.text import storable_text
+from starfeed.model.values import ExactNumber
 
 # An object is a tuple of its members, which keeps a name that comes twice, and an array is a list.
 Value = Any

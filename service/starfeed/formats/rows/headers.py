@@ -1,11 +1,16 @@
 """Which column of a table of rows feeds each of the model's fields."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from starfeed.errors import ConfigError
-from starfeed.model.field import Slot
+from starfeed.model.field import Piece, Slot, slot_of
 from starfeed.model.paths import Path
+from starfeed.model.star import Table
+from starfeed.model.templates import From
+
+Columns = dict[Slot | Piece, int]
 
 
 def bare(name: str) -> str:
@@ -13,13 +18,27 @@ def bare(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold() or name.strip()
 
 
-def _is_plain(path: Path) -> bool:
-    return not path.up and len(path.steps) == 1
+def _spelled(source: From) -> str | None:
+    is_inside = isinstance(source, Path) and not (source.up or source.outside)
+    return bare(source.text) if is_inside else None
+
+
+def _last_steps(sources: Iterable[From]) -> Mapping[Path, str]:
+    """Of the longer paths, where no other path ends in the same way."""
+    lasts = {
+        each: bare(each.steps[-1].name) for each in sources if isinstance(each, Path) and each.steps
+    }
+    counts = Counter(lasts.values())
+    return {
+        path: last
+        for path, last in lasts.items()
+        if counts[last] == 1 and (path.up or len(path.steps) > 1 or path.is_deep)
+    }
 
 
 def match_headers(
-    header: Sequence[str], tables: Iterable[Mapping[Slot, Path]]
-) -> list[dict[Slot, int]]:
+    header: Sequence[str], tables: Iterable[Mapping[Slot | Piece, From]]
+) -> list[Columns]:
     """For each table's paths by slot, the column that each slot reads.
 
     A row is flat, so a field takes the header that spells its path or, failing that, its column's
@@ -30,25 +49,33 @@ def match_headers(
     for number, name in enumerate(header):
         columns.setdefault(bare(name), []).append(number)
     tables = list(tables)
-
-    def spelled(path: Path) -> str | None:
-        return None if path.up else bare(path.text)
-
-    claimed = {spelled(path) for paths in tables for path in paths.values()}
+    claimed = {_spelled(path) for paths in tables for path in paths.values()}
     matched = []
     for paths in tables:
-        lasts = [bare(path.steps[-1].name) for path in paths.values() if path.steps]
+        lasts = _last_steps(paths.values())
         found = {}
         for slot, path in paths.items():
-            others = [bare(slot)] if isinstance(slot, str) else []
-            if path.steps and not _is_plain(path):
-                last = bare(path.steps[-1].name)
-                others += [last] if lasts.count(last) == 1 else []
-            names = [spelled(path), *(name for name in others if name not in claimed)]
-            if name := next((name for name in names if name in columns), ""):
+            others = [
+                bare(slot) if isinstance(slot, str) else None,
+                lasts.get(path) if isinstance(path, Path) else None,
+            ]
+            names = [_spelled(path), *(name for name in others if name not in claimed)]
+            if name := next((name for name in names if name and name in columns), ""):
                 if len(columns[name]) > 1:
                     twins = " and ".join(repr(header[number]) for number in columns[name])
                     raise ConfigError(f"the columns {twins} both match {path.text}; rename one")
                 found[slot] = columns[name][0]
         matched.append(found)
     return matched
+
+
+def row_paths(table: Table) -> dict[Slot | Piece, From]:
+    """With its templates, since a row may have one's result under its column's name."""
+    whole = {name: field.path for name, field in table.slots.items() if field.path.paths}
+    return dict([*table.paths.items(), *whole.items()])
+
+
+def given_slots(table: Table, columns: Columns) -> set[Slot]:
+    """Those that the header has something for, and the constants."""
+    constants = {slot for slot, field in table.sought.items() if not field.path.paths}
+    return constants.union(map(slot_of, columns))

@@ -2,12 +2,14 @@
 
 from collections.abc import Container, Iterator, Sequence
 from datetime import datetime
+from typing import Any
 
 from starfeed.errors import ConfigError, RejectionError
 from starfeed.formats.interface import Member
 from starfeed.formats.rows.body import Row, Rows, as_csv, from_csv
 from starfeed.formats.rows.table import TableColumns, match_tables
 from starfeed.model.envelope import Envelope, LoadOrigin
+from starfeed.model.field import slot_of
 from starfeed.model.records import Reading
 from starfeed.model.star import Star
 from starfeed.settings import Settings
@@ -100,9 +102,12 @@ class RowsInspection:
             needed = {
                 number
                 for each in self._tables
-                for slot, number in each.columns.items()
+                for place, number in each.columns.items()
                 if each.table.table != dimension
-                or slot not in [field.name for field in each.table.attributes]
+                or slot_of(place) not in [field.name for field in each.table.attributes]
             }
             row[:] = [cell if number in needed else "" for number, cell in enumerate(row)]
         return as_csv([self._header, *self._rows])
+
+    def properties(self, erased: Container[Member]) -> dict[str, Any]:
+        return {}

@@ -18,7 +18,7 @@ _MAX_NUMBER = 60
 # Cells that could be read, but might be misread: the pattern, and why its row is rejected.
 AMBIGUITIES = {
     "thousands": (
-        re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}"),
+        re.compile(r"[(+-]?[1-9]\d{0,2}\.\d{3}[)-]?"),
         'may be thousands or a fraction; set the column\'s format to "1.234,56" or "1,234.56"',
     ),
     "exponent": (

@@ -4,23 +4,30 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import compress, pairwise
+from math import inf
 from operator import itemgetter
+from typing import cast
 
 from starfeed.errors import ConfigError, RejectionError
 from starfeed.formats.duplicates import refuse_duplicates
 from starfeed.formats.load_records import LoadBuilder
+from starfeed.formats.raw import Found, Meter, Raw, quoted
 from starfeed.formats.rows.body import Row
-from starfeed.formats.rows.headers import match_headers
+from starfeed.formats.rows.headers import Columns, given_slots, match_headers, row_paths
 from starfeed.formats.rows.survey import AMBIGUITIES
-from starfeed.formats.values import ControlValidator, FieldError, Raw, Validator, quoted
-from starfeed.model.field import Control, Field, Slot
+from starfeed.formats.texts import Texts
+from starfeed.formats.values import ControlValidator, FieldError, Validator
+from starfeed.model.field import Control, Field, Piece, Slot, slot_of
 from starfeed.model.load_options import LoadOptions, no_time
 from starfeed.model.records import Key, Reading
 from starfeed.model.star import Star, Table
+from starfeed.model.templates import Template
+from starfeed.model.values import NUMBERS
 from starfeed.model.weight import row_weight
 from starfeed.settings import Settings
 
 _UNTIL = Control.UNTIL
+_UNMETERED = Meter(inf)  # Rows come from a command, which has the process to itself.
 
 
 def match_tables(
@@ -34,9 +41,9 @@ def match_tables(
         for t in tables
     ]
     flat = [each for some in sources for each in some]
-    matched = dict(zip(flat, match_headers(header, [each.paths for each in flat]), strict=True))
+    matched = dict(zip(flat, match_headers(header, map(row_paths, flat)), strict=True))
     for source, columns in matched.items():
-        _require_columns(source, header, columns, options)
+        _require_columns(source, header, given_slots(source, columns), options)
     made = [
         [TableColumns(each, header, matched[each], options, settings) for each in some]
         for some in sources
@@ -47,25 +54,37 @@ def match_tables(
     return [some[0] for some in made]
 
 
-def _require_columns(
-    table: Table, header: Row, columns: dict[Slot, int], options: LoadOptions
-) -> None:
+def _require_columns(table: Table, header: Row, given: set[Slot], options: LoadOptions) -> None:
     asked_for = (Control.UNTIL, Control.TIME) if options.time else (Control.UNTIL,)
-    for slot, path in table.paths.items():
-        field = table.slots.get(slot)
+    for slot, field in table.sought.items():
+        # `where` finds the envelope absent, as in any load.
+        is_asked = slot in asked_for or (
+            slot in table.where and not all(p.outside for p in field.path.paths)
+        )
         # A delete needs only its key, and a partial fact only its keys.
         is_excused = slot not in table.key and (
             table.deletes_all or bool(table.as_of and not table.absent_is_null)
         )
-        if slot not in columns and (
-            field is None or (field.required and not is_excused) or slot in asked_for
-        ):
+        if slot not in given and (is_asked or (field.required and not is_excused)):
+            is_path = field.path in table.paths.values() and not field.path.paths[0].outside
+            name = field.path.text if is_path or not isinstance(slot, str) else slot
             raise ConfigError(
-                f"{table.name} needs a column {path.text!r}, and the source has: "
+                f"{table.name} needs a column {name!r}, and the source has: "
                 f"{', '.join(header)[:300]}"
             )
-    if Control.TIME not in columns and options.default_time(table) is None:
+    if Control.TIME not in given and options.default_time(table) is None:
         raise no_time(table)
+
+
+def _is_verbatim(field: Field, place: Slot | Piece) -> bool:
+    is_part = (
+        isinstance(place, Piece) and isinstance(field.path, Template) and not field.path.is_choice
+    )
+    return not (is_part or field.edits)
+
+
+def _finished(texts: Texts, found: Found) -> Raw:
+    return texts.finish(found, _UNMETERED) if texts.unfinished else cast(Raw, found)
 
 
 class TableColumns:
@@ -75,21 +94,31 @@ class TableColumns:
         self,
         table: Table,
         header: Row,
-        columns: dict[Slot, int],
+        columns: Columns,
         options: LoadOptions,
         settings: Settings,
     ) -> None:
         self.columns = columns
         self.fallback: TableColumns | None = None  # the next source, for what `where` passes over
+        self.given = given_slots(table, columns)
+        # The fields that take a column's cells as they are, so that the cells show their format.
+        self.verbatim = {
+            place: field
+            for place in columns
+            if (field := table.slots.get(slot_of(place))) and _is_verbatim(field, place)
+        }
         self._ambiguities = []
-        formats = {}
-        for slot, field in table.slots.items():
-            if slot in columns and field.format is None and field.map is None:
-                name = header[columns[slot]]
+        formats: dict[Slot, str | None] = {}
+        for place, field in self.verbatim.items():
+            name = header[columns[place]]
+            if field.type in NUMBERS and name in options.exact:
+                formats[slot_of(place)] = None
+            elif field.format is None and field.map is None:
                 if field.type != "text" and name in options.formats:
-                    formats[slot] = options.formats[name]
+                    formats[slot_of(place)] = options.formats[name]
+                marked = (field.null or frozenset()) | (field.keep or frozenset())
                 for each in options.ambiguities.get(name, ()):
-                    self._ambiguities.append((columns[slot], name, *AMBIGUITIES[each]))
+                    self._ambiguities.append((columns[place], name, marked, *AMBIGUITIES[each]))
 
         def settled(slot: Slot, field: Field) -> Field:
             return replace(field, format=formats[slot]) if slot in formats else field
@@ -102,12 +131,16 @@ class TableColumns:
         )
         self.builder = LoadBuilder(table, settings, options)
         self._row_weight = row_weight(table)
-        self._own = [(slot, n) for slot, n in columns.items() if slot not in table.line_slots]
+        self._own = [(p, n) for p, n in columns.items() if slot_of(p) not in table.line_slots]
         self._own_cells = itemgetter(*[number for _, number in self._own] or [0])
-        self._line = [(slot, n) for slot, n in columns.items() if slot in table.line_slots]
-        self._order = [each for each in (Control.TIME, Control.SEQUENCE) if each in columns]
-        self._identity: list[Slot] = [*table.key, *self._order]
-        self._identity_columns = [columns[slot] for slot in self._identity]
+        self._line = [(p, n) for p, n in columns.items() if slot_of(p) in table.line_slots]
+        self._texts = Texts(table, self.given - table.line_slots.keys())
+        self._line_texts = Texts(table, self.given & table.line_slots.keys())
+        self._order = [each for each in (Control.TIME, Control.SEQUENCE) if each in self.given]
+        identity = {*table.key, *self._order}
+        self._identity = [place for place in columns if slot_of(place) in identity]
+        self._identity_texts = Texts(table, identity)
+        self._identity_columns = [columns[place] for place in self._identity]
         self._key = Validator([table.fields[name] for name in table.key], table.zone).typed
         self._control = ControlValidator(table.controls, table.zone).typed
 
@@ -115,7 +148,7 @@ class TableColumns:
         return [self, *(self.fallback.sources() if self.fallback else [])]
 
     def raw(self, row: Row) -> Raw:
-        return {slot: row[number] or None for slot, number in self._own}
+        return _finished(self._texts, {place: row[n] or None for place, n in self._own})
 
     def identity_cells(self, row: Row) -> list[str]:
         """A short row still joins its record if it can, so that the record is rejected whole."""
@@ -124,11 +157,20 @@ class TableColumns:
     def identity(self, row: Row) -> Key | None:
         """Equal for the rows of one fact record, however they write its key and time."""
         cells = zip(self._identity, self.identity_cells(row), strict=True)
-        raw = {slot: cell or None for slot, cell in cells}
+        raw = _finished(self._identity_texts, {place: cell or None for place, cell in cells})
         try:
-            return (*self._key(raw).values(), *[self._control(raw, each) for each in self._order])
+            return (
+                *self._key(raw).values(),
+                *[self._control(raw, each) if each in raw else None for each in self._order],
+            )
         except FieldError:
             return None
+
+    def _lines(self, rows: Sequence[Row]) -> list[Raw]:
+        lines: list[Found] = [{place: row[n] or None for place, n in self._line} for row in rows]
+        if not self.table.absent_is_null:  # A row with no line's cell is about the record alone.
+            lines = [line for line in lines if any(line.values())]
+        return [_finished(self._line_texts, line) for line in lines]
 
     def read(self, rows: Sequence[Row], now: datetime, reading: Reading) -> None:
         """Adds the record that the rows give, unless `where` skips them."""
@@ -143,25 +185,19 @@ class TableColumns:
                 reading.skipped += 1
             if not rows:
                 return
-        for number, name, pattern, complaint in self._ambiguities:
+        for number, name, marked, pattern, complaint in self._ambiguities:
             for row in rows:
-                if pattern.fullmatch(row[number]):
+                if pattern.fullmatch(row[number]) and row[number] not in marked:
                     raise RejectionError("bad_value", f"{name} {quoted(row[number])} {complaint}")
         raw = self.raw(rows[0])
-        lines: list[Raw] = []
-        if self.table.lines:
-            lines = [{slot: row[number] or None for slot, number in self._line} for row in rows]
-            if (
-                not self.table.absent_is_null
-            ):  # A row with no line's cell is about the record alone.
-                lines = [line for line in lines if any(line.values())]
-        reading.records.append(record := builder.build(raw, lines, [], now))
+        lines = self._lines(rows) if self.table.lines else []
+        reading.records.append(record := builder.build(raw, lines, now))
         reading.weight += self._row_weight * len(rows)
         if _UNTIL in raw and (end := builder.end_of(record, raw, now)):
             reading.ends = [*reading.ends, end]
         for row in rows[1:]:
             if self._own_cells(row) != self._own_cells(rows[0]):
-                other = builder.build(self.raw(row), lines[:1], [], now)
+                other = builder.build(self.raw(row), lines[:1], now)
                 refuse_duplicates(
                     self.table,
                     [

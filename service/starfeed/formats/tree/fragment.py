@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from starfeed.formats.tree.node import Element
-from starfeed.formats.tree.walk import Above
+from starfeed.formats.tree.visit import Above
 
 
 @dataclass(slots=True)

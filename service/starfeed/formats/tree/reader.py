@@ -1,23 +1,22 @@
 """An XML or JSON body to the records of every table that reads it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import islice
 
 from starfeed.errors import RejectionError
 from starfeed.formats.body.opener import Opener
 from starfeed.formats.duplicates import refuse_duplicates
-from starfeed.formats.json.nodes import Null
 from starfeed.formats.records import Builder
 from starfeed.formats.tree.choices import Choices
+from starfeed.formats.tree.elements import is_null
 from starfeed.formats.tree.fragment import Fragment
 from starfeed.formats.tree.node import Element, local_name
 from starfeed.formats.tree.redaction import TreeInspection
-from starfeed.formats.tree.table import TableReader, records_in
-from starfeed.formats.tree.walk import Pass
-from starfeed.formats.values import Faults, Raw
+from starfeed.formats.tree.table import TableReader, stored_text
+from starfeed.formats.tree.visit import Pass
 from starfeed.model.envelope import Envelope
-from starfeed.model.field import Condition, Control
+from starfeed.model.field import Control
 from starfeed.model.file import QueueSpec
 from starfeed.model.records import Reading, Record
 from starfeed.model.weight import LIGHT, TEXT_BYTES, WeightError
@@ -44,41 +43,38 @@ class TreeReader:
 
     def inspect(self, envelope: Envelope) -> TreeInspection:
         salvage = self._opener.salvage(bytes(envelope.body), envelope.label)
-        return TreeInspection(self._tables, salvage)
+        return TreeInspection(self._tables, salvage, envelope)
 
     def read(self, envelope: Envelope, now: datetime, max_weight: int) -> Reading:
         if type(body := envelope.body) is bytes:
             root, size = self._opener.open(body, envelope.label, max_weight <= LIGHT)
-            shared = Pass({})
+            shared = Pass({}, envelope, max_weight)
         else:
             assert isinstance(body, Fragment)
-            root, shared, size = body.element, Pass(body.above), body.size
+            root, shared, size = body.element, Pass(body.above, envelope, max_weight), body.size
         records: list[Record] = []
         ends: list[Record] = []
         found, weight = False, size // TEXT_BYTES
         choices = Choices() if self._chooses else None
         for reader in self._tables:
             builder, table = reader.builder, reader.table
-            for element in records_in(root, table.record):
+            for element in reader.records(root):
                 found = True
                 if choices and choices.is_taken(table, element):
                     continue
                 raw, lines = reader.read(element, shared)
-                faults = shared.faults
-                if choices and not choices.offer(
-                    table, element, _is_unclear(faults) or builder.wants(raw)
-                ):
+                if choices and not choices.offer(table, element, builder.wants(raw)):
                     continue
                 weight += reader.row_weight * (len(lines) or 1)
-                if size > _SHORT_BYTES and reader.repeats:
-                    weight += _stored_text(raw, lines) // TEXT_BYTES
+                if (size > _SHORT_BYTES and reader.repeats) or reader.makes_text:
+                    weight += stored_text(raw, lines) // TEXT_BYTES
                 if weight > max_weight:
                     raise WeightError(
                         f"the message weighs more than {max_weight:,}: it has too many records and "
                         "lines for tables this wide, or they repeat the values that they share "
                         "too often; split it"
                     )
-                records.append(record := builder.build(raw, lines, faults, now))
+                records.append(record := builder.build(raw, lines, now))
                 if _UNTIL in raw and (end := builder.end_of(record, raw, now)):
                     ends.append(end)
         if len(records) > 1:
@@ -116,17 +112,6 @@ class TreeReader:
         )
 
 
-def _stored_text(raw: Raw, lines: Sequence[Raw]) -> int:
-    """A value that many records or lines share is sent once, but stored for each of them."""
-    return len("".join(filter(None, raw.values())).encode()) * (len(lines) or 1) + sum(
-        [len("".join(filter(None, line.values())).encode()) for line in lines]
-    )
-
-
-def _is_unclear(faults: Faults) -> bool:
-    return any(isinstance(slot, Condition) for slot, _ in faults)
-
-
 def _unread(
     element: Element, path: str, seen: set[Element], taken: dict[Element, bool], counts: bool = True
 ) -> Iterator[str]:
@@ -147,4 +132,4 @@ def _below(path: str, child: Element) -> str:
 
 
 def _says_something(leaf: Element) -> bool:
-    return type(leaf) is not Null and bool((leaf.text or "").strip() or leaf.keys())
+    return not is_null(leaf) and bool((leaf.text or "").strip() or leaf.keys())

@@ -1,40 +1,54 @@
-"""Finds one table's texts in a record element."""
+"""Finds one table's records in a tree, and their texts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
 
-from starfeed.formats.json.nodes import Node, Null, roots_of
+from starfeed.formats.interface import Member
+from starfeed.formats.raw import Raw
 from starfeed.formats.records import Builder
+from starfeed.formats.tree.finder import RecordFinder
 from starfeed.formats.tree.node import Element
-from starfeed.formats.tree.walk import Pass, Walk, outermost
-from starfeed.formats.values import Raw
-from starfeed.model.paths import Path
+from starfeed.formats.tree.visit import Pass
+from starfeed.formats.tree.walk import Walk
+from starfeed.model.field import Slot
 from starfeed.model.weight import row_weight
-
-
-def records_in(top: Element, record: Path) -> Iterable[Element]:
-    if not isinstance(top, Node):
-        return outermost(top, record)
-    found = (each for root in roots_of(top) for each in outermost(root, record))
-    return [each for each in found if type(each) is not Null]
 
 
 class TableReader:
     def __init__(self, builder: Builder) -> None:
         self.builder, self.table = builder, builder.table
         table = builder.table
-        self.paths = {s: path for s, path in table.paths.items() if s not in table.line_slots}
-        self._walk = Walk(self.paths.items(), table.lines)
-        self._line_walk = Walk((name, field.path) for name, field in table.line_slots.items())
+        self.records = RecordFinder(table.record.paths).outermost
+        own = [slot for slot in table.sought if slot not in table.line_slots]
+        self._walk, self._line_walk = Walk(table, own, table.lines), Walk(table, table.line_slots)
+        self._key_walk = Walk(table, table.key)
         self.row_weight = row_weight(table)
         # Whether a value that is sent once may be stored many times.
-        self.repeats = bool(table.lines) or any(path.up for path in self.paths.values())
+        self.repeats = bool(table.lines) or any(path.up for path in table.paths.values())
+        # Whether even a short body may give much text.
+        self.makes_text = self._walk.makes_text or self._line_walk.makes_text
 
     def read(self, element: Element, shared: Pass) -> tuple[Raw, Sequence[Raw]]:
-        """The record's texts and its lines'. Its faults are left in `shared`."""
-        if shared.faults:
-            shared.faults = []
+        """The record's texts and its lines'."""
         if self.table.lines is None:
             return self._walk.read(element, shared), ()
         shared.lines = []
         raw, read_line = self._walk.read(element, shared), self._line_walk.read
-        return raw, [read_line(line, shared) for line in shared.lines if type(line) is not Null]
+        return raw, [read_line(line, shared) for line in shared.lines]
+
+    def member(self, element: Element, shared: Pass) -> Member:
+        return self.builder.member(self._key_walk.read(element, shared))
+
+    def search(self, element: Element, shared: Pass, but: Container[Slot] = ()) -> set[Slot]:
+        """See `Walk.search`."""
+        matched = self._walk.search(element, shared, but)
+        lines = shared.lines if self.table.lines else ()
+        return matched.union(*[self._line_walk.search(line, shared, but) for line in lines])
+
+
+def stored_text(raw: Raw, lines: Sequence[Raw]) -> int:
+    """A value that many records or lines share is sent once, but stored for each of them."""
+    return _size(raw) * (len(lines) or 1) + sum(map(_size, lines))
+
+
+def _size(raw: Raw) -> int:
+    return len("".join(filter(None, raw.values())).encode())  # type: ignore[arg-type]  # No fault is true.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,7 +16,7 @@ from lxml import etree
 from starfeed.control.loads import read_watermark
 from starfeed.errors import ConfigError, StarfeedError
 from starfeed.formats.body.marks import START_BYTES, looks_like_json, looks_like_xml, marked_charset
-from starfeed.formats.rows.headers import bare, match_headers
+from starfeed.formats.rows.headers import bare, match_headers, row_paths
 from starfeed.model.load_options import LoadOptions
 from starfeed.model.star import Star
 from starfeed.operations.backfill.delimited import Delimited
@@ -156,7 +157,7 @@ def _file_source(
         text = io.TextIOWrapper(file, job.encoding or "utf-8", newline="")
     except LookupError:
         raise ConfigError(f"--encoding {job.encoding!r} is unknown; try cp1252 or utf-16") from None
-    paths = [options.applied_to(star.tables[name]).paths for name in options.tables]
+    paths = [row_paths(options.applied_to(star.tables[name])) for name in options.tables]
 
     def recognized(row: Sequence[str]) -> int:
         return sum(map(len, match_headers(list(dict.fromkeys(map(bare, row))), paths)))
@@ -174,6 +175,8 @@ async def _query_source(
 
     query = Query(job.query or "", job.incremental, watermark)
     source = TableSource(star, options, settings, job.name, scratch)
-    await query.stream(job.source_url or settings.database, source.take)
+    await query.stream(
+        job.source_url or settings.database, partial(source.take, exact=query.numbers)
+    )
     source.watermark = stored_watermark(query.watermark)
     return source

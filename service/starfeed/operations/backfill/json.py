@@ -18,11 +18,9 @@ from starfeed.formats.json.writer import encoded, member, members, written, writ
 from starfeed.formats.tree.fragment import Fragment
 from starfeed.formats.tree.limits import Limits
 from starfeed.formats.tree.node import Element
-from starfeed.formats.tree.table import records_in
-from starfeed.formats.tree.walk import Above
+from starfeed.formats.tree.visit import Above
 from starfeed.model.envelope import Body, Envelope, LoadOrigin
 from starfeed.model.load_options import LoadOptions
-from starfeed.model.paths import loose
 from starfeed.model.star import Star
 from starfeed.operations.backfill.jsonstream import Piece, Values, is_json_lines, lines
 from starfeed.operations.backfill.trees import TreeSource
@@ -109,7 +107,7 @@ class JsonSource(TreeSource):
             return None
 
     def _records(self, top: Node) -> set[Element]:
-        return {each for table in self._tables for each in records_in(top, table.record)}
+        return set(self._finder.outermost(top))
 
     def _bodies(self, piece: Piece) -> Iterator[tuple[Body, int]]:
         size, as_bytes = len(piece.text), partial(piece.text.encode, errors="surrogateescape")
@@ -132,7 +130,7 @@ class JsonSource(TreeSource):
             parent = inner.getparent()
             assert parent is not None
             if parent not in shells:
-                climbed = (child for child in parent if loose(child.tag) in self._climbed)
+                climbed = (child for child in parent if self._surroundings.holds(child))
                 shells[parent] = list(members(c for c in climbed if c.tag != inner.tag))
             text, inner = written_object(parent, [*shells[parent], member(inner, text)]), parent
         return encoded(text)

@@ -55,6 +55,7 @@ class Query:
         self._sql = sa.text(sql.strip().rstrip(";").replace(":", r"\:") + "\n")
         self._incremental = incremental
         self.watermark = watermark
+        self.numbers: set[str] = set()  # the columns in which it has given fractions so far
 
     async def stream(self, url: str, take: Take) -> None:
         scheme, _, rest = url.partition("://")
@@ -109,6 +110,10 @@ class Query:
                     self.watermark = reduce(advanced, (row[marked] for row in part), self.watermark)
                 except TypeError:
                     raise ConfigError("the --incremental column has mixed types") from None
-            rows = zip(*map(_cells, zip(*part, strict=True)), strict=True)
+            columns = list(zip(*part, strict=True))
+            for name, column in zip(header, columns, strict=True):
+                if isinstance(next((v for v in column if v is not None), None), float | Decimal):
+                    self.numbers.add(name)
+            rows = zip(*map(_cells, columns), strict=True)
             yield from enumerate(map(list, rows), count + 1)
             count += len(part)

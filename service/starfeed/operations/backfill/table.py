@@ -9,10 +9,12 @@ from starfeed.formats.rows.body import Rows
 from starfeed.formats.rows.survey import Survey
 from starfeed.formats.rows.table import TableColumns, match_tables
 from starfeed.model.envelope import Envelope, LoadOrigin
+from starfeed.model.field import slot_of
 from starfeed.model.load_options import LoadOptions
 from starfeed.model.records import key_text
 from starfeed.model.star import Star
 from starfeed.model.values import TypeName, read_value
+from starfeed.model.zones import finite
 from starfeed.operations.backfill.scratch import Numbered, Scratch
 from starfeed.operations.backfill.watermark import advanced, stored_watermark, watermark_column
 from starfeed.settings import Settings
@@ -41,17 +43,18 @@ class TableSource:
         null: str | None = None,
         incremental: str | None = None,
         watermark: Any = None,
+        exact: Iterable[str] = (),
     ) -> None:
-        """The arguments after `rows` are for a file; a query has types and its own filter."""
+        """A query has types and its own filter, so it gives only `exact`, as its rows are read."""
         self._header = tuple(header)
         tables = match_tables(self._star, header, self.options, self._settings)
         self._note_gaps(tables)
         kinds: dict[int, TypeName] = {}
         for each in [source for table in tables for source in table.sources()]:
-            for slot, number in each.columns.items():
-                field = each.table.slots.get(slot)
-                if field and kinds.get(number, "text") == "text":
-                    kinds[number] = "text" if field.map else field.type
+            for place, number in each.columns.items():
+                field = each.verbatim.get(place)
+                if slot_of(place) in each.table.slots and kinds.get(number, "text") == "text":
+                    kinds[number] = field.type if field and not field.map else "text"
         marked = watermark_column(header, incremental) if incremental else None
         if marked is not None:
             kinds.setdefault(marked, "timestamptz")
@@ -68,6 +71,7 @@ class TableSource:
             update={
                 "formats": {header[number]: each for number, each in formats.items()},
                 "ambiguities": {header[number]: each for number, each in ambiguities.items()},
+                "exact": tuple(sorted(exact)),
             }
         )
         self._counts: Literal["line", "row"] = "line" if delimiter else "row"
@@ -83,7 +87,7 @@ class TableSource:
             if absent := [
                 name
                 for name in each.table.all_fields
-                if name in each.table.slots and name not in each.columns
+                if name in each.table.slots and name not in each.given
             ]:
                 self.notes.append(f"Not in the source, for {each.table.name}: {', '.join(absent)}.")
 
@@ -92,9 +96,10 @@ class TableSource:
             text = row[marked] if len(row) == len(self._header) else ""
             kind: TypeName = "numeric" if text.isdigit() else "timestamptz"
             try:
-                return read_value(
+                found = read_value(
                     text, kind, format if kind != "numeric" else None, self._star.zone
                 )
+                return found if kind == "numeric" else finite(found)
             except ValueError:
                 return None  # The row is read, so that it loads or is rejected on its merits.
 

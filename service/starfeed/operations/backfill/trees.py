@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 from starfeed.errors import RejectionError, StarfeedError
 from starfeed.formats.readers import Readers
+from starfeed.formats.tree.finder import RecordFinder
 from starfeed.model.envelope import Envelope, LoadOrigin
 from starfeed.model.field import Control
 from starfeed.model.load_options import no_time
 from starfeed.model.star import Star
+from starfeed.operations.backfill.surroundings import Surroundings
 from starfeed.settings import Settings
 
 
@@ -21,14 +23,11 @@ class TreeSource:
         self._readers = Readers(star, settings)
         tables = map(self.options.applied_to, origin.tables(star))
         self._tables = [source for table in tables for source in table.sources]
-        self._climbed: set[str] = set()  # names of the elements that records read from ancestors
+        self._finder = RecordFinder([path for each in self._tables for path in each.record.paths])
+        self._surroundings = Surroundings(self._tables)
         for table in self._tables:
             if Control.TIME not in table.controls and not self.options.default_time(table):
                 raise no_time(table)
-            for slot, path in table.paths.items():
-                inside = len(table.lines.steps) if table.lines and slot in table.line_slots else 0
-                if path.up > inside and path.steps and not path.steps[0].attribute:
-                    self._climbed.add(path.steps[0].name)
 
     def _require_time(self, first: Iterable[Envelope]) -> None:
         """A file has no header to say that it lacks times, so its first records say it."""

@@ -8,7 +8,6 @@ from typing import Any
 
 from starfeed.errors import ConfigError
 from starfeed.formats.rows.headers import bare
-from starfeed.model.values import as_text
 
 _TYPES: dict[type, Callable[[str], Any]] = {
     datetime: datetime.fromisoformat,
@@ -48,7 +47,7 @@ def stored_watermark(value: Any) -> dict[str, str] | None:
     kind = next((kind for kind in _TYPES if isinstance(value, kind)), None)
     if kind is None:
         raise ConfigError("--incremental needs a column of numbers or times")
-    return {"type": kind.__name__, "value": value.hex() if kind is bytes else as_text(value)}
+    return {"type": kind.__name__, "value": value.hex() if kind is bytes else str(value)}
 
 
 def watermark_value(watermark: dict[str, str] | None) -> Any:

@@ -9,11 +9,10 @@ from typing import BinaryIO
 from lxml import etree
 
 from starfeed.formats.tree.fragment import Fragment
-from starfeed.formats.tree.walk import Above
+from starfeed.formats.tree.visit import Above
 from starfeed.formats.xml.document import Element
 from starfeed.model.envelope import Envelope, LoadOrigin
 from starfeed.model.load_options import LoadOptions
-from starfeed.model.paths import loose
 from starfeed.model.star import Star
 from starfeed.operations.backfill.trees import TreeSource
 from starfeed.operations.backfill.xmlstream import XmlStream, line_of
@@ -32,14 +31,14 @@ class XmlSource(TreeSource):
     ) -> None:
         super().__init__(star, LoadOrigin(name, "xml", "line", options, options.tables), settings)
         self._file, self._encoding = file, encoding
-        if self._climbed:
+        if self._surroundings:
             # A pass of its own, so that a refusal comes before anything is loaded.
             for _ in self._stream().windows(file, encoding):
                 pass
 
     def _stream(self) -> XmlStream:
         self._file.seek(0)
-        return XmlStream([table.record for table in self._tables], self._climbed, self._settings)
+        return XmlStream(self._finder, self._surroundings, self._settings)
 
     def envelopes(self, progress: Callable[[float], None]) -> Iterator[tuple[Envelope, int]]:
         total = self._file.seek(0, 2)
@@ -70,8 +69,8 @@ class XmlSource(TreeSource):
         shell, inner = [], element
         for ancestor in element.iterancestors():
             copy = _bare_copy(ancestor)
-            for child in ancestor if self._climbed else ():
-                if child is not inner and loose(str(child.tag)) in self._climbed:
+            for child in ancestor if self._surroundings else ():
+                if child is not inner and self._surroundings.holds(child):
                     copy.append(deepcopy(child))
             shell.append(copy)
             inner = ancestor

@@ -1,15 +1,15 @@
 """The record elements of an XML file of any size, with only a window of it in memory."""
 
 from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
 from lxml import etree
 
 from starfeed.errors import RejectionError, StarfeedError
+from starfeed.formats.tree.finder import RecordFinder
 from starfeed.formats.tree.node import local_name
-from starfeed.formats.tree.walk import matches
 from starfeed.formats.xml.document import (
     PARSER_OPTIONS,
     Element,
@@ -17,7 +17,8 @@ from starfeed.formats.xml.document import (
     only_namespaces_are_odd,
     refuse_entities,
 )
-from starfeed.model.paths import Path, loose
+from starfeed.model.paths import loose
+from starfeed.operations.backfill.surroundings import Surroundings, leads_into
 from starfeed.settings import Settings
 
 _CHUNK_BYTES = 2**17
@@ -54,14 +55,9 @@ def _close(parser: "etree.XMLPullParser[Element]") -> None:
 
 class XmlStream:
     def __init__(
-        self, records: Sequence[Path], climbed: Collection[str], settings: Settings
+        self, finder: RecordFinder, surroundings: Surroundings, settings: Settings
     ) -> None:
-        """`climbed` names the elements that records read from their ancestors; those are kept."""
-        self._records, self._climbed, self._settings = records, climbed, settings
-        self._names = {path.steps[-1].name for path in records}
-        self._plain = {
-            p.steps[0].name for p in records if len(p.steps) == 1 and not p.steps[0].test
-        }
+        self._is_record, self._surroundings, self._settings = finder.matches, surroundings, settings
         self._too_deep = depth_test(settings.max_depth)
         self._opened_at: dict[Element, int] = {}
         self._given_from: set[Element] = set()  # open containers whose records have gone out
@@ -114,12 +110,6 @@ class XmlStream:
                 self._opened_at.pop(element, None)
                 self._given_from.discard(element)
 
-    def _is_record(self, element: Element) -> bool:
-        name = loose(str(element.tag))
-        return name in self._plain or (
-            name in self._names and any(matches(element, path) for path in self._records)
-        )
-
     def _collect(self, element: Element, found: list[Element]) -> None:
         """Takes the records of an element that is complete."""
         if element in self._given_from:
@@ -133,31 +123,52 @@ class XmlStream:
     def _harvest(self, element: Element, found: list[Element], finished: list[Element]) -> None:
         """Takes the complete records of an element that may still be open."""
         size = self.offset - self._opened_at.setdefault(element, self.offset)
-        if self._is_record(element) or loose(str(element.tag)) in self._climbed:
+        if self._is_record(element) or loose(str(element.tag)) in self._surroundings.names:
             if size > self._settings.max_message_bytes:
                 raise StarfeedError(
                     f"line {element.sourceline}: one <{local_name(element)}> has more than "
                     f"{self._settings.max_message_bytes:,} bytes (STARFEED_MAX_MESSAGE_BYTES)"
                 )
-        elif len(element) and size >= (_WHOLE_BYTES if self._climbed else 0):
+        elif len(element) and size >= (_WHOLE_BYTES if self._surroundings else 0):
             if element in self._given_from:
                 self._check_order(element)
             *complete, last = element
             before = len(found)
             for child in complete:
-                if loose(str(child.tag)) in self._climbed and not self._is_record(child):
+                if self._surroundings and self._is_surrounding(child):
                     self._kept.add(child)
                 else:
+                    self._refuse_deep_reach(child)
                     self._collect(child, found)
                     finished.append(child)
             self._harvest(last, found, finished)
-            if len(found) > before and self._climbed:
+            if len(found) > before and self._surroundings:
                 self._given_from.add(element)
+
+    def _is_surrounding(self, child: Element) -> bool:
+        if not self._surroundings.holds(child) or self._is_record(child):
+            return False
+        is_named = loose(str(child.tag)) in self._surroundings.names
+        return is_named or not any(map(self._is_record, child.iter()))
+
+    def _refuse_deep_reach(self, child: Element) -> None:
+        """For a child of a container that is too large to be kept whole."""
+        for path, height in self._surroundings.deep.items():
+            if self._has_record(child, height) and leads_into(path, child):
+                raise StarfeedError(
+                    f"line {child.sourceline}: {path.text} would search all the records around "
+                    "it, which are more than 1 MiB; start it with the element that holds the "
+                    "value, as in ../Header//Id. Nothing was loaded"
+                )
+
+    def _has_record(self, element: Element, levels: int) -> bool:
+        below = (self._has_record(child, levels - 1) for child in element)
+        return self._is_record(element) or (levels > 1 and any(below))
 
     def _check_order(self, container: Element) -> None:
         for child in container:
-            is_new = child not in self._kept and not self._is_record(child)
-            if is_new and loose(str(child.tag)) in self._climbed:
+            self._refuse_deep_reach(child)
+            if child not in self._kept and self._is_surrounding(child):
                 raise StarfeedError(
                     f"line {child.sourceline}: <{local_name(child)}> comes more than 1 MiB after "
                     "records that may read it; move it before them. Nothing was loaded"
