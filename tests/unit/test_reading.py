@@ -67,6 +67,7 @@ ADDRESSES = c('<A T="Bill"><City>x</City></A><A T="Ship"><City>y</City></A>')
         ("type", c("", 'xsi:type="Person"'), ABSENT),
         ("@xsi:type", c("", 'xsi:type="Person"'), "Person"),
         (".", c("x"), "x"),
+        ("Stra\u00dfe/Gro\u0308\u00dfe", c("<STRASSE><Größe>x</Größe></STRASSE>"), "x"),
         ("v", c("<v>y</v>", 'v="x"'), "y"),
         ("v", c("<v/>", 'v="x"'), None),
         ("v", c("<v>New <b>York</b> City </v>"), "New York City"),

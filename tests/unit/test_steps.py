@@ -92,6 +92,13 @@ def test_what_breaks_a_step_rejects_the_message(column, inner, reason):
     assert reason in rejected(c(inner), f"v = {{ {column} }}")
 
 
+@pytest.mark.parametrize("column", ["", 'from = "{v}!"', "max_length = 9", 'many = "join"'])
+@pytest.mark.parametrize("text", [r"\ud800", r"a\u0000"])
+def test_an_unstorable_text_is_rejected_whatever_the_steps(column, text):
+    body, queue = f'{{"c": {{"id": 1, "v": "{text}"}}}}', '[queues.q]\nformat = "json"'
+    assert "half a surrogate pair" in rejected(body, f"v = {{ {column} }}", rest=queue)
+
+
 def test_a_count_of_nothing_is_0_only_in_a_whole_record():
     assert one(c(), 'v.many = "count"', 'absent = "null"').values == {"v": 0}
 
@@ -160,6 +167,11 @@ def test_a_sources_keys_are_laid_over_the_columns():
         columns = { v = { value = "x" }, w = { null = ["-"] } }"""
     record = one("<d id='1' v='y' w='-'/>", 'v.case = "upper"\nw = {}', rest=source)
     assert record.values == {"v": "X", "w": None}
+
+
+def test_a_source_may_give_a_template_to_a_column_with_many():
+    source = '[[dimensions.c.sources]]\nrecord = "d"\ncolumns.v = "{a}-{b?}"'
+    assert one("<d id='1' a='x'/>", 'v.many = "join"', rest=source).values == {"v": "x-"}
 
 
 LAND = """[dimensions.land]
@@ -239,6 +251,15 @@ def test_redaction_keeps_of_the_envelope_only_what_a_replay_needs():
     assert kept["headers"] == {"Source-System": "crm"}
     (record,) = readers.decode(sent(body, kept), NOW).records
     assert record.key == ("crm", "1")
+
+
+def test_the_envelope_shows_whose_a_broken_body_is():
+    def inspected(model):
+        return Readers(parse_model(model), Settings()).inspect(sent(b"Ann, of Ayton", PROPERTIES))
+
+    whole = inspected(ENVELOPE.replace('["system", "id"]', '"system"'))
+    assert (list(whole.members()), whole.is_sound) == ([("dim_c", "crm")], False)
+    assert "crm" in inspected(ENVELOPE).text
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def list_(
     model: flag.Model = None,
 ) -> None:
     """List rejects, newest first."""
-    settings, star = configure(database_url=database_url, model=model)
+    settings, star = configure(needs_hooks=False, database_url=database_url, model=model)
     selection = _select(star, ids, True, queue, reason, since)
 
     async def read() -> list[dict[str, Any]]:
@@ -97,7 +97,7 @@ def show(
     model: flag.Model = None,
 ) -> None:
     """Show rejects with their properties and bodies."""
-    settings, star = configure(database_url=database_url, model=model)
+    settings, star = configure(needs_hooks=False, database_url=database_url, model=model)
     selection = _select(star, ids, everything, queue, reason, since)
     documents = []
 
@@ -188,7 +188,7 @@ def drop(
     model: flag.Model = None,
 ) -> None:
     """Delete rejects for good."""
-    settings, star = configure(database_url=database_url, model=model)
+    settings, star = configure(needs_hooks=False, database_url=database_url, model=model)
     selection = _select(star, ids, everything, queue, reason, since)
 
     async def delete() -> int:

@@ -52,7 +52,7 @@ class Meter:
         self._left = max_weight * TEXT_BYTES
 
     def spend(self, text: str) -> None:
-        self._left -= len(text) if text.isascii() else 4 * len(text)
+        self._left -= len(text) if text.isascii() else 2 * len(text)
         if self._left < 0:
             raise WeightError(
                 "the message gives too much text once its values are repeated, joined or "

@@ -120,6 +120,8 @@ class _Finisher:
     def _single(self, part: Outcome | Matches) -> Outcome:
         if not isinstance(part, Matches):
             return part
+        if not part.texts:
+            return ABSENT
         if part.outcome is None:
             texts = [text or None for text in part.texts]
             fault = next((text for text in part.texts if isinstance(text, Fault)), None)

@@ -13,11 +13,14 @@ from starfeed.formats.raw import Fault, Raw, Text, quoted
 from starfeed.model.conversion import checked_converter
 from starfeed.model.field import Control, Field, Slot
 from starfeed.model.records import Values
+from starfeed.model.text import UNSTORABLE, is_unstorable
 from starfeed.model.values import TypeName
 from starfeed.model.zones import in_zone
 
 _TIME = r"[12][0-9]{3}(-[0-9]{2}){2}[T ][0-9]{2}(:[0-9]{2}){2}(\.[0-9]+)?"
 _TIME_ELSEWHERE = rf"^{_TIME}([+-][01][0-9]:[0-5][0-9])?$"
+# Only JSON can bring a NUL, or half a surrogate pair, which fails any pattern.
+_STORABLE = r"^[^\x00]*$"
 # The usual spelling of each type is read without a call into Python code.
 # Years near the calendar's ends are left to the thorough reader.
 _USUAL: dict[TypeName, tuple[str, Callable[[str], Any]]] = {
@@ -46,7 +49,7 @@ def _schema(field: Field, zone: tzinfo, is_instant: bool) -> CoreSchema:
 
     choices = [*_shortcuts(field, zone), schema.no_info_plain_validator_function(thorough)]
     if field.type == "text" and len(choices) > 1 and not field.max_length:
-        del choices[1:]  # The first takes any text.
+        del choices[1:]  # The first takes any text that can be stored.
     result = schema.union_schema([*choices], mode="left_to_right")
     return result if field.required or "" in (field.map or ()) else schema.nullable_schema(result)
 
@@ -62,7 +65,7 @@ def _shortcuts(field: Field, zone: tzinfo) -> list[CoreSchema]:
     if field.map is not None or field.format or field.has_rules:
         return []
     if field.type == "text":
-        return [schema.str_schema(max_length=field.max_length)]
+        return [schema.str_schema(pattern=_STORABLE, max_length=field.max_length)]
     usual = [matching(*_USUAL[field.type])] if field.type in _USUAL else []
     return [*usual, matching(_TIME_ELSEWHERE, elsewhere)] if field.type == "timestamptz" else usual
 
@@ -127,6 +130,8 @@ def _explained(raw: Raw, slot: Slot, failure: ValidationError) -> FieldError:
     if text is None:
         remedy = "send a value" if slot in raw else "send it, or correct the model's path"
         return FieldError("missing_value", slot, f"is missing or empty, and is required; {remedy}")
+    if is_unstorable(text):
+        return FieldError("bad_value", slot, f"{quoted(text)} {UNSTORABLE}")
     errors = failure.errors()
     # The last complaint is the thorough reader's.
     own = [each for each in errors if isinstance(slot, Control) or each["loc"][0] == slot]

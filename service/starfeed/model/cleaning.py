@@ -8,12 +8,12 @@ from traceback import extract_tb
 from typing import Literal
 
 from starfeed.model.hooks import Hook, MissingHookError
+from starfeed.model.text import is_unstorable
 
 # The ValueError's text continues a sentence that starts with the value. None is NULL.
 Editor = Callable[[str], str | None]
 
 _MAX_GROWTH = 2**24  # characters, since a replacement may be put in at every one
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def editor_of(edits: Sequence[Edit]) -> Editor:
             result = edit(result) if result else None
         if result == text:
             return text  # which may be an ExactNumber
-        if result and _UNSTORABLE.search(result):
+        if result and is_unstorable(result):
             raise ValueError("becomes a text that PostgreSQL can't store; mend replace or call")
         return (result and result.strip()) or None
 

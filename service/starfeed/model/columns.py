@@ -30,7 +30,8 @@ def _is_shared(part: Field, header: Mapping[str, Field]) -> bool:
         return [(path.steps, path.outside) for path in field.path.paths] or field.path
 
     twin = header.get(part.name)
-    return bool(twin and twin.type == part.type and ends(twin) == ends(part))
+    is_alike = twin and (twin.type, twin.edits) == (part.type, part.edits)
+    return bool(twin and is_alike and ends(twin) == ends(part))
 
 
 class Columns:

@@ -5,6 +5,7 @@ from datetime import datetime, time, tzinfo
 from typing import Any
 
 from starfeed.model.field import Field
+from starfeed.model.text import UNSTORABLE, is_unstorable
 from starfeed.model.times import is_no_date
 from starfeed.model.values import TIMES, as_text, read_value
 from starfeed.model.zones import finite, storable
@@ -22,8 +23,8 @@ def converter(field: Field, zone: tzinfo) -> Converter:
     def convert(text: str | None) -> Any:
         if text is None or (is_time and is_no_date(text, field.format)):
             return None
-        if "\0" in text:
-            raise ValueError("holds a NUL character, which PostgreSQL can't store; remove it")
+        if is_unstorable(text):
+            raise ValueError(UNSTORABLE)
         return read_value(text, field.type, field.format, zone)
 
     return convert

@@ -9,7 +9,7 @@ from pathlib import Path
 from starfeed.errors import ConfigError
 from starfeed.model.file import ModelFile
 from starfeed.model.hooks import hooks_beside, later_hooks_beside
-from starfeed.model.mistakes import MistakeError, validated
+from starfeed.model.mistakes import MistakeError, toml_advice, validated
 from starfeed.model.resolve import resolve
 from starfeed.model.star import Star
 from starfeed.model.vetting import vet
@@ -39,7 +39,9 @@ def parse_model(text: str, origin: str = "model", needs_hooks: bool = True) -> S
             star = resolve(validated(ModelFile, tomllib.loads(text)))
             vet(star)
         return star
-    except (tomllib.TOMLDecodeError, MistakeError) as error:
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{origin}: {error}{toml_advice(text, str(error))}") from None
+    except MistakeError as error:
         raise ConfigError(f"{origin}: {error}") from None
 
 

@@ -1,5 +1,7 @@
 """Mistakes in a model file, each as one line with its place and the likely fix."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -33,6 +35,22 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     close = [each for each in names if sorted(each) == sorted(name)]
     close = close or get_close_matches(name, names, n=1)
     return f"did you mean {close[0]!r}?" if close else f"choose from: {', '.join(names) or 'none'}"
+
+
+def toml_advice(text: str, complaint: str) -> str:
+    """For the mistakes that tomllib's words, or the eye, don't show."""
+    if not (place := re.search(r"line (\d+), column (\d+)", complaint)):
+        return ""
+    line = text.split("\n")[int(place[1]) - 1]
+    culprit = line[int(place[2]) - 1 :][:1]
+    if "Unescaped" in complaint or "hex value" in complaint:
+        return "; put a text with backslashes in single quotes, as in pattern = '\\d+'"
+    if line.startswith("```"):
+        return "; remove the ``` lines around the model"
+    if not culprit.isascii():
+        name = unicodedata.name(culprit, "unknown character").lower()
+        return f"; a {name} is there, so retype it as a plain one, or quote the name that has it"
+    return ""
 
 
 def validated(section: type[S], data: object, place: str = "") -> S:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from unicodedata import normalize
 
 # What `$NAME` reads, and pamqp's name for those that are AMQP properties.
 PROPERTIES = {
@@ -32,7 +33,7 @@ _IGNORED = re.compile(rf"^(\{{.*\}}|{_PREFIX})|[\s_-]")
 @lru_cache(maxsize=4096)
 def loose(name: str) -> str:
     """A name without its namespace, letter case, spaces, `_` and `-`."""
-    return _IGNORED.sub("", name).casefold()
+    return normalize("NFC", _IGNORED.sub("", name).casefold())
 
 
 @dataclass(frozen=True)

@@ -109,6 +109,8 @@ def _edits(spec: ReadingSpec) -> Iterator[Edit]:
 
 
 def _regex(key: str, text: str) -> re.Pattern[str]:
+    if "\b" in text:
+        raise ValueError(rf"{key}: in double quotes, \b is a backspace; use single quotes")
     try:
         return re.compile(text)
     except (re.error, OverflowError) as error:

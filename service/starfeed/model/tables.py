@@ -15,7 +15,6 @@ from starfeed.model.reading_keys import typed, with_reading
 from starfeed.model.star import BATCH_COLUMNS, SPAN_COLUMNS, Dimension, Fact
 from starfeed.model.templates import from_or_name
 from starfeed.model.values import TypeName, as_text
-from starfeed.model.zones import finite
 
 # Each dimension's business key.
 Keys = Mapping[str, Sequence[Field]]
@@ -42,7 +41,7 @@ def dimension(place: str, name: str, spec: DimensionSpec, keys: Keys, zone: tzin
     fields = columns.add(f"{place}.columns", spec.columns)
     with at(f"{place}.first_valid_from"):
         given = spec.first_valid_from
-        start = finite(typed(given, "timestamptz", zone)) if given else None
+        start = typed(given, "timestamptz", zone) if given else None
     return Dimension(
         table=f"dim_{name}",
         absent_is_null=spec.absent == "null",

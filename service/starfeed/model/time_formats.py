@@ -10,7 +10,9 @@ from functools import lru_cache
 EPOCHS = {"epoch s": 10**6, "epoch ms": 1000, "epoch us": 1, "epoch days": 86_400 * 10**6}
 
 _COUNT = re.compile(r"[+-]?\d{1,20}(?:\.\d{1,20})?(?:[eE][+-]?\d\d?)?", re.ASCII)
-_WIDTHS = {"%Y": 4, "%G": 4, "%j": 3} | {f"%{letter}": 2 for letter in "ymdHIMSUWV"}
+_WIDTHS = {"%Y": 4, "%G": 4, "%j": 3, "%u": 1, "%w": 1} | {
+    f"%{letter}": 2 for letter in "ymdHIMSUWV"
+}
 
 
 def read_epoch(text: str, format: str) -> datetime | None:

@@ -29,6 +29,7 @@ _BOOLEANS = dict.fromkeys(["true", "t", "1", "yes", "y"], True) | dict.fromkeys(
 )
 _BITS = {"integer": 31, "bigint": 63}
 _MAX_DIGITS = 1000
+_TOO_LONG = f'has more than {_MAX_DIGITS} digits; correct it, or use type = "text"'
 # Python alone would also take a sign, `0x` or `_` in place of digits.
 _UUID = re.compile(r"(?:urn:uuid:|\{)?((?:[0-9a-f]{4}-?){8})\}?", re.IGNORECASE | re.ASCII)
 # As SAP and accountants write one: 19.90- and (40.00).
@@ -78,7 +79,7 @@ def decimal_mark(format: str) -> str:
 
 def _number(text: str, format: str | None) -> Decimal:
     if len(text) > _MAX_DIGITS:
-        raise ValueError(f"has more than {_MAX_DIGITS} digits")
+        raise ValueError(_TOO_LONG)
     readings = number_readings(text.replace("\u2212", "-"))
     if not readings:
         raise ValueError(
@@ -94,7 +95,7 @@ def _number(text: str, format: str | None) -> Decimal:
     number = next(iter(readings.values()))
     # It is stored, and read back as a key, with its exponent written out.
     if "e" in text.lower() and len(f"{number:f}") > _MAX_DIGITS:
-        raise ValueError(f"has more than {_MAX_DIGITS} digits")
+        raise ValueError(_TOO_LONG)
     return number
 
 

@@ -17,6 +17,7 @@ from starfeed.model.reading_keys import markers
 from starfeed.model.sources import Spec, other_sources
 from starfeed.model.star import Star, Table
 from starfeed.model.templates import Template, parse_from
+from starfeed.model.zones import FIRST, LAST
 
 # A key, and why it has no effect.
 Idle = Iterator[tuple[str, str]]
@@ -26,6 +27,10 @@ def vet(star: Star) -> None:
     file = star.file
     for name, dimension in file.dimensions.items():
         _vet_sources(f"dimensions.{name}", dimension, star.dimensions[name])
+        if star.dimensions[name].first_valid_from in (FIRST, LAST):
+            raise MistakeError(
+                f"dimensions.{name}.first_valid_from: that is an infinity; write 1900-01-01"
+            )
     for name, fact in file.facts.items():
         _vet_sources(f"facts.{name}", fact, star.facts[name])
     zones = {source.zone for table in star.tables.values() for source in table.sources}

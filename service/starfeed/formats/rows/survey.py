@@ -1,7 +1,7 @@
 """What a column's cells, taken together, say about a format that one cell leaves open."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from starfeed.model.times import DAY_FIRST, MONTH_FIRST
 from starfeed.model.values import TypeName, number_readings
@@ -37,15 +37,19 @@ AMBIGUITIES = {
 
 
 class Survey:
-    def __init__(self, kinds: Mapping[int, TypeName]) -> None:
+    def __init__(
+        self, kinds: Mapping[int, TypeName], cleaners: Mapping[int, Callable[[str], str] | None]
+    ) -> None:
         """`kinds` are the types of the columns to watch, by number."""
-        self._kinds = kinds
+        self._kinds, self._cleaners = kinds, cleaners
         self._evidence: dict[int, set[str]] = {number: set() for number in kinds}
         self._seen: dict[int, set[str]] = {number: set() for number in kinds}
 
     def add(self, rows: Sequence[Sequence[str]]) -> None:
         for number, kind in self._kinds.items():
             cells = [row[number] for row in rows]
+            if cleaned := self._cleaners.get(number):
+                cells = list(map(cleaned, cells))
             text = "\n" + "\n".join(cells)
             evidence, seen = self._evidence[number], self._seen[number]
             if kind in ("date", "timestamptz"):

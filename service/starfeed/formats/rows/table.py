@@ -14,14 +14,14 @@ from starfeed.formats.load_records import LoadBuilder
 from starfeed.formats.raw import Found, Meter, Raw, quoted
 from starfeed.formats.rows.body import Row
 from starfeed.formats.rows.headers import Columns, given_slots, match_headers, row_paths
+from starfeed.formats.rows.previews import previews
 from starfeed.formats.rows.survey import AMBIGUITIES
 from starfeed.formats.texts import Texts
 from starfeed.formats.values import ControlValidator, FieldError, Validator
-from starfeed.model.field import Control, Field, Piece, Slot, slot_of
+from starfeed.model.field import Control, Field, Slot, slot_of
 from starfeed.model.load_options import LoadOptions, no_time
 from starfeed.model.records import Key, Reading
 from starfeed.model.star import Star, Table
-from starfeed.model.templates import Template
 from starfeed.model.values import NUMBERS
 from starfeed.model.weight import row_weight
 from starfeed.settings import Settings
@@ -76,13 +76,6 @@ def _require_columns(table: Table, header: Row, given: set[Slot], options: LoadO
         raise no_time(table)
 
 
-def _is_verbatim(field: Field, place: Slot | Piece) -> bool:
-    is_part = (
-        isinstance(place, Piece) and isinstance(field.path, Template) and not field.path.is_choice
-    )
-    return not (is_part or field.edits)
-
-
 def _finished(texts: Texts, found: Found) -> Raw:
     return texts.finish(found, _UNMETERED) if texts.unfinished else cast(Raw, found)
 
@@ -101,24 +94,19 @@ class TableColumns:
         self.columns = columns
         self.fallback: TableColumns | None = None  # the next source, for what `where` passes over
         self.given = given_slots(table, columns)
-        # The fields that take a column's cells as they are, so that the cells show their format.
-        self.verbatim = {
-            place: field
-            for place in columns
-            if (field := table.slots.get(slot_of(place))) and _is_verbatim(field, place)
-        }
         self._ambiguities = []
         formats: dict[Slot, str | None] = {}
-        for place, field in self.verbatim.items():
-            name = header[columns[place]]
-            if field.type in NUMBERS and name in options.exact:
-                formats[slot_of(place)] = None
-            elif field.format is None and field.map is None:
-                if field.type != "text" and name in options.formats:
-                    formats[slot_of(place)] = options.formats[name]
-                marked = (field.null or frozenset()) | (field.keep or frozenset())
+        self.previews = previews(table, columns)
+        for slot, number, kind, preview in self.previews:
+            field, name = table.slots[slot], header[number]
+            if kind in NUMBERS and name in options.exact:
+                formats[slot] = None
+            elif field.map is None and (field.format is None or kind == "text"):
+                if kind != "text" and (shown := options.formats.get(name)):
+                    # Alternatives whose columns disagree leave each cell to speak for itself.
+                    formats[slot] = shown if formats.get(slot, shown) == shown else None
                 for each in options.ambiguities.get(name, ()):
-                    self._ambiguities.append((columns[place], name, marked, *AMBIGUITIES[each]))
+                    self._ambiguities.append((number, name, preview or str, *AMBIGUITIES[each]))
 
         def settled(slot: Slot, field: Field) -> Field:
             return replace(field, format=formats[slot]) if slot in formats else field
@@ -185,9 +173,9 @@ class TableColumns:
                 reading.skipped += 1
             if not rows:
                 return
-        for number, name, marked, pattern, complaint in self._ambiguities:
+        for number, name, preview, pattern, complaint in self._ambiguities:
             for row in rows:
-                if pattern.fullmatch(row[number]) and row[number] not in marked:
+                if pattern.fullmatch(preview(row[number])):
                     raise RejectionError("bad_value", f"{name} {quoted(row[number])} {complaint}")
         raw = self.raw(rows[0])
         lines = self._lines(rows) if self.table.lines else []

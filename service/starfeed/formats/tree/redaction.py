@@ -31,16 +31,21 @@ class TreeInspection:
         self._root, self.is_sound, self.text = salvage
         self._records: list[tuple[Member, Element]] = []
         try:
-            self._records.extend(self._keyed())
+            for reader in tables:
+                if not reader.table.as_of:
+                    self._find_members(reader, Pass({}, envelope, _MAX_WEIGHT))
         except WeightError:
             self.is_sound = False
 
-    def _keyed(self) -> Iterator[tuple[Member, Element]]:
-        for reader in self._tables:
-            if self._root is not None and not reader.table.as_of:
-                shared = Pass({}, self._envelope, _MAX_WEIGHT)
-                for element in reader.records(self._root):
-                    yield reader.member(element, shared), element
+    def _find_members(self, reader: TableReader, shared: Pass) -> None:
+        member = reader.builder.member
+        for element in () if self._root is None else reader.records(self._root):
+            self._records.append((member(reader.key(element, shared)), element))
+        # The envelope may show the key, or a part of it, however broken the body is.
+        given = reader.key(nothing := etree.Element("unreadable"), shared)
+        self.text = " ".join([self.text, *(text for text in given.values() if text)])
+        if not self.is_sound and member(given)[1]:
+            self._records.append((member(given), nothing))
 
     def members(self) -> Iterator[Member]:
         return (member for member, _ in self._records)

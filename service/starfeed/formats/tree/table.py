@@ -2,7 +2,6 @@
 
 from collections.abc import Container, Sequence
 
-from starfeed.formats.interface import Member
 from starfeed.formats.raw import Raw
 from starfeed.formats.records import Builder
 from starfeed.formats.tree.finder import RecordFinder
@@ -35,8 +34,8 @@ class TableReader:
         raw, read_line = self._walk.read(element, shared), self._line_walk.read
         return raw, [read_line(line, shared) for line in shared.lines]
 
-    def member(self, element: Element, shared: Pass) -> Member:
-        return self.builder.member(self._key_walk.read(element, shared))
+    def key(self, element: Element, shared: Pass) -> Raw:
+        return self._key_walk.read(element, shared)
 
     def search(self, element: Element, shared: Pass, but: Container[Slot] = ()) -> set[Slot]:
         """See `Walk.search`."""
@@ -51,4 +50,4 @@ def stored_text(raw: Raw, lines: Sequence[Raw]) -> int:
 
 
 def _size(raw: Raw) -> int:
-    return len("".join(filter(None, raw.values())).encode())  # type: ignore[arg-type]  # No fault is true.
+    return len("".join([text for text in raw.values() if text]).encode(errors="replace"))

@@ -9,7 +9,6 @@ from starfeed.formats.rows.body import Rows
 from starfeed.formats.rows.survey import Survey
 from starfeed.formats.rows.table import TableColumns, match_tables
 from starfeed.model.envelope import Envelope, LoadOrigin
-from starfeed.model.field import slot_of
 from starfeed.model.load_options import LoadOptions
 from starfeed.model.records import key_text
 from starfeed.model.star import Star
@@ -50,15 +49,15 @@ class TableSource:
         tables = match_tables(self._star, header, self.options, self._settings)
         self._note_gaps(tables)
         kinds: dict[int, TypeName] = {}
+        cleaners: dict[int, Callable[[str], str] | None] = {}
         for each in [source for table in tables for source in table.sources()]:
-            for place, number in each.columns.items():
-                field = each.verbatim.get(place)
-                if slot_of(place) in each.table.slots and kinds.get(number, "text") == "text":
-                    kinds[number] = field.type if field and not field.map else "text"
+            for _, number, kind, cleaned in each.previews:
+                if kinds.get(number, "text") == "text":
+                    kinds[number], cleaners[number] = kind, cleaned
         marked = watermark_column(header, incremental) if incremental else None
         if marked is not None:
             kinds.setdefault(marked, "timestamptz")
-        survey = Survey(kinds)
+        survey = Survey(kinds, cleaners)
         for chunk in _chunks(rows):
             whole = [row for _, row in chunk if len(row) == len(header)]
             if delimiter:
