@@ -23,6 +23,7 @@ FORMS = {
     "indented array": json.dumps(WRAPPED, indent=1),
     "document": json.dumps({"export": {"customer": RECORDS}}, indent=1),
     "documents": "\n".join(json.dumps(each, indent=1) for each in WRAPPED),
+    "bare objects": "\n".join(map(json.dumps, RECORDS)),
     "BOM": LINES.encode("utf-8-sig"),
     "UTF-16": LINES.encode("utf-16"),
     "packed lines": gzip.compress(LINES.encode()),
@@ -64,6 +65,13 @@ async def test_a_bad_line_is_a_reject_that_names_it_and_can_be_replayed(warehous
     assert await warehouse.versions(where="customer_id = 1") == [("cut", 1, None)]
 
 
+async def test_a_bare_object_is_replayed_as_one(warehouse, load):
+    summary = await load("customer", '[{"id": 1}, {"id": "two"}]', at=hour(1))
+    assert summary.reasons[0].startswith("row 2: customer two: id")
+    assert await replayed(warehouse, corrected='{"id": 2, "city": "B"}') == [None]
+    assert await cities(warehouse) == {1: None, 2: "B"}
+
+
 async def test_a_documents_bad_record_is_stored_with_what_it_reads_above_it(warehouse, load):
     model = builtin_text().replace("country = {", 'country = { from = "../head/land",')
     await warehouse.migrate(model)
@@ -84,12 +92,13 @@ async def test_a_documents_bad_record_is_stored_with_what_it_reads_above_it(ware
         (json.dumps(WRAPPED, indent=1)[:-1], {}, "not valid JSON: Expecting ',' or ']', line 14"),
         ('[\n{"customer": {"id": 1}},\n]', {}, "not valid JSON: Expecting value, line 3"),
         ("[]", {}, "has no <customer>"),
+        ('{"product": {"id": 1}}', {}, "has no <customer>"),
         ('{"a":' + "[" * 5000, {}, "nests too deeply"),
         (gzip.compress(LINES.encode())[:-3], {}, "not valid gzip"),
         (LINES, {"incremental": "id"}, "--incremental is for"),
         (LINES, {"encoding": "nonsense"}, "--encoding 'nonsense' is unknown"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 async def test_a_file_that_cannot_be_loaded(warehouse, load, text, options, complaint):
     with pytest.raises(StarfeedError, match=complaint):

@@ -70,6 +70,8 @@ def outcome(queue, body, **properties):
         return error.kind
     assert reading.records or reading.skipped
     assert all(storable_text(path) == path for path in reading.unread)
+    texts = [text for each in reading.records for text in (*each.key, *each.values.values())]
+    assert all(storable_text(text) == text for text in texts if isinstance(text, str))
     return "records"
 
 

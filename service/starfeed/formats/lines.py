@@ -24,14 +24,15 @@ class LineBuilder:
         self._key = Validator([table.line_fields[name] for name in table.line_key], table.zone)
         self._control = ControlValidator(table.controls, table.zone).typed
         self._checks = KeyChecks(table, settings, of_lines=True)
+        self._may_delete = Control.LINE_DELETED in table.controls
         self._merges = bool(table.line_key) and not table.absent_is_null
         self._nulls = dict.fromkeys(names)
 
     def build(self, raws: Sequence[Raw]) -> Lines:
         table = self._table
         removed: tuple[Values, ...] = ()
-        lines = None if Control.LINE_DELETED in table.controls else self._line.all_typed(raws)
-        if lines is None or self._checks.references:
+        lines = None if self._may_delete else self._line.all_typed(raws)
+        if lines is None or self._checks.may_object(lines):
             lines, removed = self._one_by_one(raws, lines)
         if table.line_key:
             self._refuse_repeated_keys((*lines, *removed))

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from starfeed.errors import ConfigError
 from starfeed.model.field import Control, Field
+from starfeed.model.paths import parse_record
 from starfeed.model.star import Table
 from starfeed.model.templates import from_or_name
 
@@ -26,6 +27,7 @@ class LoadOptions(BaseModel):
     until: str | None = None
     until_inclusive: bool = False
     keep_keys: str | None = None
+    roots_are_records: bool = False  # of JSON that has bare objects, as other files have rows
     # Only for rows, by header: the format that the column's cells settled, or what they left open.
     formats: dict[str, str] = {}
     ambiguities: dict[str, tuple[str, ...]] = {}
@@ -47,9 +49,11 @@ class LoadOptions(BaseModel):
             controls[Control.UNTIL] = Field("until", "timestamptz", path, format=format)
         if self.keep_keys and has_versions:
             controls[Control.KEPT_KEY] = Field("key", "bigint", from_or_name(self.keep_keys), True)
-        return replace(
-            table, controls=controls, other_sources=tuple(map(self.applied_to, table.other_sources))
-        )
+        sources = table.other_sources
+        if self.roots_are_records:  # As with rows, for the sources that have the first's record.
+            sources = tuple(each for each in sources if each.record == table.record)
+            table = replace(table, record=parse_record("/"))
+        return replace(table, controls=controls, other_sources=tuple(map(self.applied_to, sources)))
 
 
 def no_time(table: Table) -> ConfigError:

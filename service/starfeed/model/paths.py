@@ -1,7 +1,7 @@
 """Paths to a value: `a/b`, `../id`, `a//@x`, `Address[@Type='Shipping']/City`, `$headers/name`."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from unicodedata import normalize
 
@@ -43,6 +43,7 @@ class Step:
     tests: "tuple[tuple[Step, str], ...]" = ()
     is_deep: bool = False  # it follows `//`
     prefix: str | None = None  # only chooses among namesakes
+    spelling: str = field(default="", compare=False)  # likewise, among those of JSON
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class ElementPath:
 
 def named(name: str) -> Path:
     """The default path of a column: its name, whatever characters that has."""
-    return Path(name, 0, (Step(loose(name)),))
+    return Path(name, 0, (Step(loose(name), spelling=name),))
 
 
 def parse_path(text: str) -> Path:
@@ -108,9 +109,8 @@ def _step(match: re.Match[str], is_deep: bool) -> Step:
         for at, name, single, double in _TEST.findall(match["tests"])
     )
     prefix = re.match(_PREFIX, match["name"])
-    return Step(
-        loose(match["name"]), bool(match["at"]), tests, is_deep, prefix[1] if prefix else None
-    )
+    name = match["name"].strip()
+    return Step(loose(name), bool(match["at"]), tests, is_deep, prefix and prefix[1], name)
 
 
 def _outside(text: str) -> Path:

@@ -13,7 +13,7 @@ from starfeed.formats.json.salvage import salvaged, unescaped
 from starfeed.formats.tree.limits import Limits
 from starfeed.formats.tree.node import Element
 from starfeed.formats.xml.document import XmlParser
-from starfeed.model.envelope import Label
+from starfeed.model.envelope import UNLABELLED, Label
 from starfeed.model.file import QueueSpec
 from starfeed.model.hooks import Hook
 from starfeed.model.weight import LIGHT_BYTES, WeightError
@@ -35,10 +35,14 @@ class Opener:
         self._limits = Limits(settings)
         self._xml, self._json = XmlParser(self._limits), JsonParser(self._limits)
         self._way_of = lru_cache(maxsize=64)(partial(way_of, queue, hook))
+        self._last = UNLABELLED, self._way_of(UNLABELLED)  # The next body mostly has this label.
 
     def open(self, body: bytes, label: Label, is_light: bool) -> tuple[Element, int]:
         """The tree, and its size as plain bytes. If `is_light`, a large one is a WeightError."""
-        way, limits = self._way_of(label), self._limits
+        last, way = self._last
+        if label is not last:
+            self._last = label, (way := self._way_of(label))
+        limits = self._limits
         if way.hook and len(body) <= limits.bytes:
             body = _called(way.hook, body)
         if (size := len(body)) > limits.bytes:

@@ -5,7 +5,7 @@ it leaves to `search.py`, by `Pass.doubt`.
 """
 
 from starfeed.formats.raw import Found
-from starfeed.formats.tree.elements import attributes, is_nil, is_null, namespace, passes
+from starfeed.formats.tree.elements import attributes, is_nil, is_null, passes
 from starfeed.formats.tree.node import NIL, XSI, Element
 from starfeed.formats.tree.visit import Pass
 from starfeed.model.field import Piece, Slot
@@ -29,8 +29,8 @@ class Node:
         # By tag as it is written: the slot, if that is all that the tag is read for, or its nodes.
         self._leaves: dict[object, Place] = {}
         self._branches: dict[object, list[Node]] = {}
-        # Each name's first namespace, and the names that have since come in another.
-        self._namespaces: dict[str, str] = {}
+        # Each name's first tag, and the names that have since come with another.
+        self._tags: dict[str, str] = {}
         self._contested: set[str] = set()
 
     def add(self, steps: tuple[Step, ...], slot: Place | None) -> None:
@@ -116,7 +116,7 @@ class Node:
     def _route(self, tag: str) -> "list[Node]":
         name = loose(tag)
         nodes = self._named(name)
-        if nodes and self._namespaces.setdefault(name, namespace(tag)) != namespace(tag):
+        if nodes and self._tags.setdefault(name, tag) != tag:
             self._contested.add(name)
         if len(self._leaves) + len(self._branches) < _MAX_TAGS:
             if len(nodes) == 1 and nodes[0]._is_leaf():

@@ -120,11 +120,16 @@ class Search:
                 for child in parent[:]:
                     index.setdefault(loose(child.tag), []).append(child)
             children = index.get(step.name, [])
-        if len(children) < 2 or len({namespace(child.tag) for child in children}) < 2:
+        if len(children) < 2 or len({child.tag for child in children}) < 2:
             return children
-        home = namespace(parent.tag)
-        chosen = [child for child in children if step.prefix and child.prefix == step.prefix]
-        chosen = chosen or [child for child in children if namespace(child.tag) == home] or children
+        if has_members(parent):  # as with `id` and `_id`
+            chosen = [child for child in children if child.tag == step.spelling] or children
+        else:
+            home = namespace(parent.tag)
+            chosen = [child for child in children if step.prefix and child.prefix == step.prefix]
+            chosen = (
+                chosen or [each for each in children if namespace(each.tag) == home] or children
+            )
         for loser in set(children).difference(chosen):
             self._shared.outranked.update(loser.iter())
         return chosen

@@ -2,6 +2,7 @@
 
 import re
 from codecs import BOM_UTF32_BE, BOM_UTF32_LE
+from string import ascii_letters
 from typing import Any
 
 from lxml import etree
@@ -32,7 +33,8 @@ _IS_LONG = f"string-length(name()) > {MAX_NAME} or string-length(namespace-uri()
 _LONG_NAME = etree.XPath(f"boolean(/descendant::*[{_IS_LONG} or @*[{_IS_LONG}][1]][1])")
 _LONG_STRETCH = re.compile(rb"<[^<]{%d}" % MAX_NAME)
 # A DTD comes before the root, so these bytes rule one out, whatever encoding they declare.
-_STARTS_AT_ROOT = re.compile(rb"""(?:\xef\xbb\xbf)?(?:<\?xml[\w\s="'.-]*\?>)?\s*<[A-Za-z]""")
+_STARTS_AT_ROOT = re.compile(rb"""(?:\xef\xbb\xbf)?+(?:<\?xml[\w\s="'.-]*+\?>)?+\s*+<[A-Za-z]""")
+_AT_ROOT = frozenset(f"<{letter}".encode() for letter in ascii_letters)  # quicker, and usual
 _SAYS_UTF16 = re.compile(rb"(\xef\xbb\xbf)?\s*<\?xml[^>]{0,100}utf-?16", re.IGNORECASE)
 
 
@@ -74,7 +76,7 @@ class XmlParser:
         limits, parser, size = self._limits, self._parsers[is_utf8], len(body)
         if size > limits.nodes and _nodes(body) > limits.nodes:
             raise limits.too_many()
-        if _STARTS_AT_ROOT.match(body):
+        if body[:2] in _AT_ROOT or _STARTS_AT_ROOT.match(body):
             may_have_dtd = False
             try:  # A fifth quicker than `fromstring`, which knows more and explains better.
                 parser.feed(body)

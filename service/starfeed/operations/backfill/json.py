@@ -1,12 +1,13 @@
 """A JSON or JSON Lines file as a source.
 
 Each line, or each item of an array, is as one message. A document that is neither is read a record
-at a time, as XML is.
+at a time, as XML is. Bare objects, in a file without the model's record, are as rows.
 """
 
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import BinaryIO, Literal, TextIO
@@ -21,12 +22,13 @@ from starfeed.formats.tree.node import Element
 from starfeed.formats.tree.visit import Above
 from starfeed.model.envelope import Body, Envelope, LoadOrigin
 from starfeed.model.load_options import LoadOptions
+from starfeed.model.paths import loose
 from starfeed.model.star import Star
 from starfeed.operations.backfill.jsonstream import Piece, Values, is_json_lines, lines
 from starfeed.operations.backfill.trees import TreeSource
 from starfeed.settings import Settings
 
-_FIRST = 100  # envelopes that show whether the file has times
+_FIRST = 100  # envelopes that show what the file is like
 
 
 class JsonSource(TreeSource):
@@ -45,9 +47,16 @@ class JsonSource(TreeSource):
         with self._text() as text:
             self._has_lines = is_json_lines(text)
         counts: Literal["line", "row"] = "line" if self._has_lines else "row"
-        super().__init__(star, LoadOrigin(name, "json", counts, options, options.tables), settings)
+        origin = LoadOrigin(name, "json", counts, options, options.tables)
+        super().__init__(star, origin, settings)
         if not self._has_record():
-            raise self._no_record()
+            no_record, bare = (
+                self._no_record(),
+                options.model_copy(update={"roots_are_records": True}),
+            )
+            super().__init__(star, replace(origin, options=bare), settings)
+            if len(options.tables) > 1 or not self._starts_with_key():
+                raise no_record
         self._require_time(each for each, _ in islice(self.envelopes(lambda _: None), _FIRST))
 
     @contextmanager
@@ -79,6 +88,14 @@ class JsonSource(TreeSource):
                 return True
             is_unparsed = top is None and is_unparsed is not False
         return bool(is_unparsed)
+
+    def _starts_with_key(self) -> bool:
+        """Whether its bare objects are likely to be the table's records, and not something else."""
+        table = self._tables[0]
+        paths = [path for name in table.key for path in table.fields[name].path.paths]
+        names = {step.name for path in paths for step in path.steps[:1]}
+        tops = (self._parsed(piece) for piece in islice(self._pieces(), _FIRST))
+        return any(loose(child.tag) in names for top in tops if top for child in top)
 
     def envelopes(self, progress: Callable[[float], None]) -> Iterator[tuple[Envelope, int]]:
         row, passed, first_passed = 0, 0, 0
