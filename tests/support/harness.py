@@ -67,7 +67,10 @@ def _bytes(body):
 
 
 def _delivery(queue, body, properties, received):
-    return Delivery(0, False, queue, Basic.Properties(**properties), body, digest(body), received)
+    routing_key = properties.pop("routing_key", queue)
+    return Delivery(
+        0, False, routing_key, Basic.Properties(**properties), body, digest(body), received
+    )
 
 
 class Warehouse:

@@ -1,5 +1,8 @@
 """The examples, through the real commands."""
 
+import re
+import subprocess
+import sys
 from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -61,3 +64,11 @@ async def test_product_snowflake(starfeed, database):
         ("TEA", "Green tea", "4.50", "4.90", "Hot drinks", "Food", False),
         ("TEA", "Green tea", "4.90", "4.90", "Hot drinks", "Food", False),
     ]
+
+
+async def test_the_commands_of_the_examples_page(starfeed, database):
+    steps = re.findall(r"```sh\n(.*?)```", (EXAMPLES / "README.md").read_text(), re.DOTALL)
+    path = f"{Path(sys.executable).parent}:{starfeed.environment['PATH']}"
+    environment = starfeed.environment | {"PATH": path}
+    subprocess.run(["sh", "-ec", "".join(steps)], cwd=EXAMPLES.parent, env=environment, check=True)
+    assert await database.value("SELECT sum(amount) FROM dw.fact_order_line") == 490
