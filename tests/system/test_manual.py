@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 from starfeed.cli.main import app
@@ -21,6 +22,8 @@ async def test_getting_started_gives_what_it_says(starfeed, database, tmp_path):
     path = f"{Path(sys.executable).parent}:{starfeed.environment['PATH']}"
     environment = starfeed.environment | {"PATH": path}
     subprocess.run(["sh", "-ec", "".join(steps)], cwd=tmp_path, env=environment, check=True)
+    (shown,) = blocks("getting-started.md", "toml")
+    assert tomllib.loads((tmp_path / "model.toml").read_text()) == tomllib.loads(shown)
     assert [city for city, *_ in await database.versions(table="dim_shop")] == ["Leeds", "York"]
     sold = await database.rows("SELECT city FROM dw.fact_sale JOIN dw.dim_shop USING (shop_key)")
     assert sold == [("York",)]

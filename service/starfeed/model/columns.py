@@ -12,7 +12,7 @@ from starfeed.model.reading_keys import read_like, typed, with_reading
 from starfeed.model.star import Generated, Reference
 from starfeed.model.templates import from_or_name
 
-_SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
+SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _MAX_NAME_BYTES = 63
 
 
@@ -48,7 +48,7 @@ class Columns:
         self._keys, self._own_name = keys, own_name
         self._zone = zone
         self._owners = dict.fromkeys(reserved, "a column that starfeed adds")
-        self._owners |= dict.fromkeys(_SYSTEM_COLUMNS, "a system column of PostgreSQL")
+        self._owners |= dict.fromkeys(SYSTEM_COLUMNS, "a system column of PostgreSQL")
         self.stored_as: dict[str, tuple[str, ...]] = {}
         self._prefixed: set[str] = set()
         self.generated: list[Generated] = []

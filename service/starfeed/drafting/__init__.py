@@ -1,0 +1,1 @@
+"""Drafts a model from sample messages. No I/O."""
