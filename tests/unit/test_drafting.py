@@ -78,6 +78,15 @@ def test_an_event_around_an_order_that_describes_its_customer():
     assert [each.key for each in records] == [("C",), (5,), ("C",), (6,)]
 
 
+def test_a_wrapper_is_no_record_and_a_header_is_part_of_one():
+    lines = [{"sku": "A", "qty": 1}]
+    header = {"id": 1, "date": "2024-01-01"}
+    model, _ = drafted(orders={"order": header | {"items": lines}})
+    assert model["facts"]["order"]["record"] == "order"
+    model, _ = drafted(orders={"info": header, "items": lines})
+    assert model["facts"]["order"]["columns"]["order_id"]["from"] == "info/id"
+
+
 def test_partial_orders_keep_what_they_lack():
     whole = '<Order id="1" placed="2024-01-01"><Line id="1" qty="1"/><Line id="2" qty="1"/></Order>'
     model, records = drafted(a=whole, b='<Order id="1"><Line id="2" removed="true"/></Order>')

@@ -46,10 +46,10 @@ def key_of(shape: Shape, table: str) -> Leaf | None:
     if key := named_key(shape, table):
         return key
     lines = lines_of(shape)
-    has_lines = lines is not None and not hints.is_thing(lines.name)
     for child in shape.branches:
         is_header = hints.is_header(child.name) and hints.is_event(table)
-        may_have_it = (is_header or has_lines) and not hints.is_packaging(child.name)
+        is_beside_lines = lines and not (hints.is_thing(lines.name) or child.name in lines.steps)
+        may_have_it = (is_header or is_beside_lines) and not hints.is_packaging(child.name)
         if may_have_it and child not in lists_in(shape) and (key := named_key(child, table)):
             return key
     return None

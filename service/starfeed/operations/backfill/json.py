@@ -50,13 +50,10 @@ class JsonSource(TreeSource):
         origin = LoadOrigin(name, "json", counts, options, options.tables)
         super().__init__(star, origin, settings)
         if not self._has_record():
-            no_record, bare = (
-                self._no_record(),
-                options.model_copy(update={"roots_are_records": True}),
-            )
-            super().__init__(star, replace(origin, options=bare), settings)
             if len(options.tables) > 1 or not self._starts_with_key():
-                raise no_record
+                raise self._no_record()
+            bare = options.model_copy(update={"roots_are_records": True})
+            self._read_as(replace(origin, options=bare))
         self._require_time(each for each, _ in islice(self.envelopes(lambda _: None), _FIRST))
 
     @contextmanager

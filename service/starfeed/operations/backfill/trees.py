@@ -18,10 +18,13 @@ class TreeSource:
     groups_facts = False
 
     def __init__(self, star: Star, origin: LoadOrigin, settings: Settings) -> None:
-        self.options, self._origin, self._settings = origin.options, origin, settings
+        self._settings, self._readers = settings, Readers(star, settings)
         self.notes: list[str] = []
-        self._readers = Readers(star, settings)
-        tables = map(self.options.applied_to, origin.tables(star))
+        self._read_as(origin)
+
+    def _read_as(self, origin: LoadOrigin) -> None:
+        self.options, self._origin = origin.options, origin
+        tables = map(self.options.applied_to, origin.tables(self._readers.star))
         self._tables = [source for table in tables for source in table.sources]
         self._finder = RecordFinder([path for each in self._tables for path in each.record.paths])
         self._surroundings = Surroundings(self._tables)
