@@ -116,7 +116,7 @@ def test_charsets_and_formats_by_rank(body, content_type, queue):
     ("body", "properties", "advice"),
     [
         (JSON, {}, 'the message is JSON, and was read as XML; set the queue\'s format = "json"'),
-        (gzip.compress(JSON.encode()), {}, 'format = "json"'),
+        (gzip.compress(JSON.encode(), mtime=0), {}, 'format = "json"'),
         (JSON.encode("latin1"), {"content_type": "application/json"}, "not utf-8 text at byte 24"),
         (XML, {"content_type": "text/xml; charset=punycode"}, "'punycode', is unknown"),
         (XML, {"content_type": "text/xml; charset=zlib"}, "'zlib', is unknown"),

@@ -172,7 +172,7 @@ def test_a_costly_shape_is_refused_before_it_is_built(start, piece, kind):
     try:
         began = time.process_time()
         assert rejected(body).startswith(kind)
-        assert tracemalloc.get_traced_memory()[1] < 100 * 2**20
+        assert tracemalloc.get_traced_memory()[1] < 30 * 2**20
         assert time.process_time() - began < 5
     finally:
         tracemalloc.stop()

@@ -21,7 +21,8 @@ DECODER = json.JSONDecoder(
     strict=False,  # A bare tab or line break in a string has one reading.
 )
 STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-SPACE = re.compile(r"[ \t\r\n]*")
+_NEXT_MARK = re.compile(rf'(?:[^",[{{]++|{STRING.pattern})*+[,[{{]', re.DOTALL)  # outside strings
+_SPACE = re.compile(r"[ \t\r\n]*")
 _WORDS = {True: Word("true"), False: Word("false")}
 
 
@@ -103,19 +104,18 @@ def _decoded(text: str) -> Value:
 
 
 def after_space(text: str, position: int) -> int:
-    match = SPACE.match(text, position)
+    match = _SPACE.match(text, position)
     assert match
     return match.end()
 
 
 def _has_more(text: str, most: int) -> bool:
     """Whether it has about more than `most` values, without making them."""
-
-    def marks(text: str) -> int:
-        return text.count(",") + text.count("[") + text.count("{")
-
-    if marks(text) <= most:
+    if text.count(",") + text.count("[") + text.count("{") <= most:
         return False
-    # A member has up to two strings, and what is inside them doesn't count.
-    bare, strings = STRING.subn("0", text, count=2 * most + 1)
-    return strings > 2 * most or marks(bare) > most
+    position = 0
+    for _ in range(most + 1):
+        if not (mark := _NEXT_MARK.match(text, position)):
+            return False
+        position = mark.end()
+    return True
