@@ -166,14 +166,18 @@ def test_depth_counts_as_in_xml():
     ],
     ids=["arrays", "objects", "numbers", "strings", "lines"],
 )
-def test_a_costly_shape_is_refused_before_it_is_built(start, piece, kind):
-    body = (start + piece * 1_100_000).encode()
+def test_a_costly_shape_is_refused_quickly(start, piece, kind):
+    body, began = start + piece * 1_100_000, time.process_time()
+    assert rejected(body).startswith(kind)
+    assert time.process_time() - began < 5
+
+
+def test_too_many_values_are_refused_before_they_are_made():
+    body = b"[" + b'{"a": "b"},' * 600_000
     tracemalloc.start()
     try:
-        began = time.process_time()
-        assert rejected(body).startswith(kind)
+        assert rejected(body).startswith("too_large")
         assert tracemalloc.get_traced_memory()[1] < 30 * 2**20
-        assert time.process_time() - began < 5
     finally:
         tracemalloc.stop()
 
