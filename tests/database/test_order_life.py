@@ -52,6 +52,13 @@ async def test_a_replayed_part_takes_its_place(database):
     await assert_sound(database)
 
 
+async def test_one_message_may_have_several_parts_with_one_time(database):
+    await database.migrate(model(True))
+    parts = [CREATED, PAID._replace(at=1), PAID._replace(at=1, values={"note": "a"})]
+    await database.load(("sales", f"<all>{''.join(message(each)[1] for each in parts)}</all>"))
+    assert await found(database) == expected(parts, True)
+
+
 async def test_a_required_value_that_is_empty_rejects_a_part(database):
     await database.migrate(model(True))
     await database.load(message(CREATED), message(PAID._replace(lines={1: {"qty": None}})))

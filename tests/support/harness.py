@@ -1,6 +1,7 @@
 """How tests drive starfeed: its loader in this process, or its commands in their own."""
 
 import asyncio
+import io
 import json
 import os
 import re
@@ -112,6 +113,14 @@ class Warehouse:
 
     async def value(self, sql, *arguments):
         return await self.connection.fetchval(sql, *arguments)
+
+    async def printed(self, sql):
+        """The rows as `psql -At` prints them in UTC."""
+        output = io.BytesIO()
+        async with self.connection.transaction():
+            await self.connection.execute("SET LOCAL TIME ZONE 'UTC'")
+            await self.connection.copy_from_query(sql, output=output, null="")
+        return output.getvalue().decode().replace("\t", "|").splitlines()
 
     async def versions(self, columns="city", table="dim_customer", where="true"):
         """(*columns, from, to) of each version, with times in hours after START."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from starfeed.cli.main import app
 from starfeed.settings import Settings
 from tests.support.harness import customer, order
+from tests.support.models import toml
 
 ROOT = Path(__file__).parents[2]
 
@@ -39,6 +40,27 @@ async def test_the_queries_on_history_give_what_it_says(warehouse):
     assert (then, now) == ([("Chicago", 1)], [(2024, 3, "Los Angeles", 1)])
     assert moment == [(1, "Chicago")]
     assert [row[1] for row in audit] == ["customer", "customer"]
+
+
+def _overlaid(base, more):
+    both = {
+        k: _overlaid(base[k], v) for k, v in more.items() if type(base.get(k)) is type(v) is dict
+    }
+    return base | more | both
+
+
+async def test_each_recipe_gives_its_table(database, subtests):
+    page = (ROOT / "docs" / "recipes.md").read_text()
+    base, *recipes, _ = page.split("\n## ")
+    for recipe in recipes:
+        with subtests.test(recipe.splitlines()[0]):
+            model, lines, bodies = re.findall(r"```\w+\n(.*?)```", base + recipe, re.DOTALL)
+            await database.reset(toml(_overlaid(tomllib.loads(model), tomllib.loads(lines))))
+            await database.load(*(("feed", body) for body in bodies.splitlines()))
+            heading, *rows = re.findall(r"^\| (.*)\|$", recipe, re.MULTILINE)
+            table, names = re.fullmatch(r"`(\w+)`: (.*)", heading).groups()
+            sql = f"SELECT {names.replace('|', ',')} FROM dw.{table} ORDER BY 1"
+            assert await database.printed(sql) == [re.sub(r" *\| *", "|", r).strip() for r in rows]
 
 
 def test_every_command_and_setting_is_on_its_page():

@@ -18,6 +18,8 @@ def refuse_duplicates(fact: Table, records: Iterable[Record], agrees: Memory | N
         return first.setdefault(identity, record).content() == record.content()
 
     for record in records:
+        if not record.deleted and _is_part(fact, record):
+            continue  # One event may well be told in several parts.
         time = record.time and record.time.isoformat()
         if not (agrees or agrees_here)(f"{record.business_key}\n{time}\n{record.sequence}", record):
             raise RejectionError(
@@ -25,3 +27,8 @@ def refuse_duplicates(fact: Table, records: Iterable[Record], agrees: Memory | N
                 f"{fact.name} {record.business_key[:80]}: two different records have this key and "
                 f"time, so {', '.join(fact.key)} is not unique; add to the key",
             )
+
+
+def _is_part(fact: Table, record: Record) -> bool:
+    lacks_lines = fact.has_lines and not record.lines
+    return lacks_lines or len(record.values) < len(fact.attributes)
