@@ -24,15 +24,19 @@ class LineBuilder:
         self._key = Validator([table.line_fields[name] for name in table.line_key], table.zone)
         self._control = ControlValidator(table.controls, table.zone).typed
         self._checks = KeyChecks(table, settings, of_lines=True)
-        self._may_delete = Control.LINE_DELETED in table.controls
+        # Lines that pass this need no check of their keys, unless one has several parts.
+        self._usual = Validator(
+            map(self._checks.bounded, fields), table.zone, None, optional
+        ).all_typed
+        self._may_remove = Control.LINE_DELETED in table.controls
         self._merges = bool(table.line_key) and not table.absent_is_null
         self._nulls = dict.fromkeys(names)
 
     def build(self, raws: Sequence[Raw]) -> Lines:
         table = self._table
         removed: tuple[Values, ...] = ()
-        lines = None if self._may_delete else self._line.all_typed(raws)
-        if lines is None or self._checks.may_object(lines):
+        lines = None if self._may_remove else self._usual(raws)
+        if lines is None or self._checks.has_composite:
             lines, removed = self._one_by_one(raws, lines)
         if table.line_key:
             self._refuse_repeated_keys((*lines, *removed))

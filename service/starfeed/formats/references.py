@@ -1,9 +1,11 @@
 """What a record's business keys must meet: its own, and those by which it refers to members."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from starfeed.formats.raw import quoted
 from starfeed.formats.values import FieldError
+from starfeed.model.field import Field
 from starfeed.model.records import Values
 from starfeed.model.star import Table
 from starfeed.settings import Settings
@@ -26,6 +28,13 @@ class KeyChecks:
             self.references += [
                 (name,) for name in table.line_key if table.line_fields[name].type == "text"
             ]
+        self.has_composite = any(len(names) > 1 for names in self.references)
+
+    def bounded(self, field: Field) -> Field:
+        """If it is a whole key, the same field for texts that are short enough in any script."""
+        if (field.name,) not in self.references:
+            return field
+        return replace(field, max_length=min(field.max_length or self.short, self.short))
 
     def may_object(self, rows: Sequence[Values]) -> bool:
         """A quick test, which the usual lines pass without a look at each."""

@@ -122,7 +122,7 @@ async def _configure(connection: Connection, settings: Mapping[str, str]) -> Non
     with suppress(asyncpg.InvalidParameterValueError):
         await connection.execute("SET client_connection_check_interval = '1s'")
     for name, codec in CODECS.items():
-        await connection.set_type_codec(name, schema="pg_catalog", format="tuple", **codec)
+        await connection.set_type_codec(name, schema="pg_catalog", format="binary", **codec)
 
 
 async def require_zone(connection: Connection, zone: str) -> None:
