@@ -64,14 +64,14 @@ class PaperStar:
     def _apply(self, batch_id, messages):
         arrived = {name: {} for name in self.star.tables}
         for event, arrival in messages:
-            (entry,) = entries_of([(Reading([_record(event)]), arrival)])
+            [[entry]] = entries_of([(Reading([_record(event)]), arrival)]).values()
             arrived[entry.record.table].setdefault(entry.record.key, []).append(entry)
         for name, dimension in self.star.dimensions.items():
             plan = Plan(dimension)
             for placed in self._log(dimension, arrived[dimension.table], batch_id):
                 stored = self.versions(name, *placed.key)
                 if placed.start:
-                    stored = stored[stored.index(version_as_of(stored, placed.start.at)) :]
+                    stored = stored[stored.index(version_as_of(stored, placed.since)) :]
                 assert not placed.is_in_order or all(each.valid_to is None for each in stored)
                 plan.add(placed, stored)
             self._write(name, plan)
@@ -109,9 +109,8 @@ class PaperStar:
         rows, shared = self.rows[name], rules_of(plan.dimension).shared
         for key in plan.deletes:
             del rows[key]
-        for version in plan.respans:
-            row = rows[version.key][1]
-            row.valid_from, row.valid_to = version.valid_from, version.valid_to
+        for version in plan.ends:
+            rows[version.key][1].valid_to = version.valid_to
         for (member,), version in plan.overwrites:
             for owner, row in rows.values():
                 if owner == member and row.valid_from < version.valid_from:

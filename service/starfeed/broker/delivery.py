@@ -12,6 +12,8 @@ from starfeed.model.envelope import Envelope
 
 FINGERPRINT_BYTES = 8
 BATCH_BYTES = 4 * 2**20  # of bodies, at which a batch ends
+# For data that comes in pieces. To copy one is quicker than to make one.
+running_digest = blake2b(digest_size=FINGERPRINT_BYTES).copy
 
 
 def ticks() -> int:
@@ -20,12 +22,9 @@ def ticks() -> int:
 
 
 def digest(data: bytes) -> bytes:
-    return blake2b(data, digest_size=FINGERPRINT_BYTES).digest()
-
-
-def running_digest() -> blake2b:
-    """`digest`, for data that comes in pieces."""
-    return blake2b(digest_size=FINGERPRINT_BYTES)
+    running = running_digest()
+    running.update(data)
+    return running.digest()
 
 
 @dataclass(slots=True)

@@ -20,7 +20,9 @@ from starfeed.broker.spool import Spool, Spooled
 
 _HEADER = FRAME_HEADER_SIZE
 _kind_and_size = struct.Struct(">BxxI").unpack_from
+_delivery_tag = struct.Struct(">Q").unpack_from
 _HEARTBEAT = Heartbeat().marshal()
+_REASSURING_TICKS = 200_000  # Each time costs as much as several messages.
 
 forgive_undecodable()
 
@@ -53,6 +55,7 @@ class FrameSorter:
         self.last_passed = _HEARTBEAT
         self.alarm: str | None = None  # why the broker has stopped reading what is published
         self._rest = b""
+        self._reassured = 0
         self._spool = Spool()
         # The delivery in progress. A connection has one consumer, so they never interleave.
         self._method: Any = None
@@ -63,7 +66,9 @@ class FrameSorter:
 
     def reassure(self) -> None:
         """Tells aiormq that the broker is alive, when no frame that it sees would."""
-        self._pass_on(_HEARTBEAT)
+        if (now := ticks()) - self._reassured > _REASSURING_TICKS:
+            self._reassured = now
+            self._pass_on(_HEARTBEAT)
 
     def __call__(self, data: bytes) -> None:
         data, start = self._rest + data, 0
@@ -79,7 +84,7 @@ class FrameSorter:
             start = end
             if kind == FRAME_METHOD and data.startswith(_DELIVER, begin + _HEADER):
                 at = begin + _CONSUMER_TAG + 1 + data[begin + _CONSUMER_TAG]
-                self._tag = int.from_bytes(data[at : at + 8])
+                (self._tag,) = _delivery_tag(data, at)
                 method = _unmarshal_again(data[begin:at] + _NO_TAG + data[at + 8 : end])[2]
                 continue
             if method is None or kind not in (FRAME_HEADER, FRAME_BODY):

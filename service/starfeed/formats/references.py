@@ -36,17 +36,6 @@ class KeyChecks:
             return field
         return replace(field, max_length=min(field.max_length or self.short, self.short))
 
-    def may_object(self, rows: Sequence[Values]) -> bool:
-        """A quick test, which the usual lines pass without a look at each."""
-        for names in self.references:
-            if len(names) > 1:
-                return True
-            name = names[0]
-            for row in rows:
-                if len(row.get(name) or "") > self.short:
-                    return True
-        return False
-
     def check_references(self, values: Values) -> None:
         for names in self.references:
             text = (

@@ -1,7 +1,8 @@
 """An entry of the log: a record, how it arrived, and when it takes effect."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import blake2b
@@ -33,17 +34,23 @@ class Entry:
         return self.arrival.kind is ArrivalKind.IMPLIED
 
 
-def entries_of(readings: Iterable[tuple[Reading, Arrival]]) -> Iterator[Entry]:
+def entries_of(readings: Iterable[tuple[Reading, Arrival]]) -> defaultdict[str, list[Entry]]:
+    """For each table's name, in the order of arrival."""
+    entries: defaultdict[str, list[Entry]] = defaultdict(list)
     for reading, arrival in readings:
         is_ranked, position = arrival.kind is _SHARED_QUEUE, 0
         for record in reading.records:
-            rank = _rank(record) if is_ranked else None
-            yield Entry(record, arrival, position, rank, record.time or _wanted_at(record, arrival))
+            rank, at = (
+                _rank(record) if is_ranked else None,
+                record.time or _wanted_at(record, arrival),
+            )
+            entries[record.table].append(Entry(record, arrival, position, rank, at))
             position += 1
         for end in reading.ends:
             implied = arrival._replace(kind=ArrivalKind.IMPLIED)
-            yield Entry(end, implied, position, None, _wanted_at(end, implied))
+            entries[end.table].append(Entry(end, implied, position, None, _wanted_at(end, implied)))
             position += 1
+    return entries
 
 
 def given(entries: Iterable[Entry]) -> int:

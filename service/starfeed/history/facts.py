@@ -35,7 +35,7 @@ def fold_fact(fact: Fact, log: Sequence[Entry], start: Record | None = None) -> 
         lines=tuple({name: line.get(name) for name in fact.line_fields} for line in lines.values()),
         removed_lines=None,
     )
-    return _shown(fact, folded)
+    return _shown(fact, folded) if fact.defaults else folded
 
 
 def _lines_after(fact: Fact, lines: dict[Key, Values], record: Record) -> dict[Key, Values]:
@@ -55,8 +55,6 @@ def _lines_after(fact: Fact, lines: dict[Key, Values], record: Record) -> dict[K
 
 
 def _shown(fact: Fact, record: Record) -> Record:
-    if not fact.defaults:
-        return record
     lines = tuple(with_defaults(line, fact.defaults) for line in record.lines)
     return replace(record, values=with_defaults(record.values, fact.defaults), lines=lines)
 
@@ -100,7 +98,8 @@ class FactPlan:
         """`start` is the fact as it stands, if it `needs_start` and isn't empty."""
         fact, last = self.fact, placed.log[-1]
         if placed.is_in_order and not fact.is_partial:
-            folded = _shown(fact, last.record)  # It was read under this model, and is whole.
+            # It was read under this model, and is whole.
+            folded = _shown(fact, last.record) if fact.defaults else last.record
         elif (
             placed.added
             and not placed.rewrite
@@ -116,4 +115,5 @@ class FactPlan:
                 folded = replace(folded, deleted=True)
                 self.unchanged += placed.is_first
         (self.inserts if placed.is_first else self.replacements).append(folded)
-        self.unchanged += max(0, len(placed.added) - 1)
+        if len(placed.added) > 1:
+            self.unchanged += len(placed.added) - 1

@@ -79,7 +79,7 @@ def fold(
     values = before = start.values if start else rules.blank
     pinned_key = None
     last = len(log) - 1
-    waiting = list(splits[::-1])
+    waiting = [*reversed(splits)] if splits else None
     for index, entry in enumerate(log):
         while waiting and current and waiting[-1] <= entry.effective_at:
             current = _split(versions, waiting.pop())
@@ -117,7 +117,7 @@ def fold(
         values = with_defaults(values, rules.last_defaults)
     latest = rules.shared_values(values)
     for version in versions:
-        if rules.shared_values(version.values) != latest:
+        if version.values is not values and rules.shared_values(version.values) != latest:
             version.values = version.values | {name: values[name] for name in rules.shared}
     return versions
 

@@ -19,6 +19,7 @@ from starfeed.model.star import Table
 from starfeed.model.times import TICK
 
 _GROWTH = 16  # of the look-back, each time that it was too short
+_AS_IT_STANDS = Start()
 
 # The effective time of a key's last entries, and whether one of them is a delete.
 Latest = tuple[datetime, bool]
@@ -56,6 +57,11 @@ class Placed:
     repeats: int = 0
     late: int = 0
 
+    @property
+    def since(self) -> datetime | None:
+        """The fold starts from the version in force then. None if it starts from nothing."""
+        return (self.start.at or self.log[0].effective_at - TICK) if self.start else None
+
 
 def place(
     table: Table,
@@ -67,10 +73,10 @@ def place(
     """Is called without a window first, and then again with the answer to each `Need`."""
     if window:
         return _among(table, arrived, window)
-    key = arrived[0].record.key
-    is_replay = arrived[0].arrival.batch_id != batch_id
+    first = arrived[0]
+    key, is_replay = first.record.key, first.arrival.batch_id != batch_id
     if latest is None:
-        if not is_replay and append(arrived, None):
+        if not is_replay and (len(arrived) == 1 or append(arrived, None)):
             return Placed(key, arrived, arrived, None, True)
         return _placed(arrived, merge([], arrived), 0, None, None)
     last, is_delete = latest
@@ -82,7 +88,7 @@ def place(
         and not (table.defaults and _may_fix(table, arrived))
         and append(arrived, last)
     ):
-        return Placed(key, arrived, arrived, Start(arrived[0].effective_at - TICK), False)
+        return Placed(key, arrived, arrived, _AS_IT_STANDS, False)
     return Need(min(entry.record.time or last for entry in arrived), 1, None)
 
 

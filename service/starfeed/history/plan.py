@@ -29,8 +29,8 @@ class Plan:
     dimension: Dimension
     inserts: list[tuple[Key, Version]] = field(default_factory=list)
     updates: list[tuple[Key, Version]] = field(default_factory=list)
-    # Versions of which only the span changes, which is most updates and cheaper to write.
-    respans: list[Version] = field(default_factory=list)
+    # Versions of which only the end changes, which is most updates and cheaper to write.
+    ends: list[Version] = field(default_factory=list)
     deletes: list[int] = field(default_factory=list)
     # The versions before each of these take its shared columns.
     overwrites: list[tuple[Key, Version]] = field(default_factory=list)
@@ -80,10 +80,10 @@ class Plan:
                 self.updates.append((key, version))
                 counts["overwritten"] += 1
             elif old.valid_to != version.valid_to or old.valid_from != version.valid_from:
-                if self.dimension.followed and old.valid_from != version.valid_from:
-                    self.updates.append((key, version))  # Its keys are as of its start.
+                if old.valid_from != version.valid_from:
+                    self.updates.append((key, version))  # Its keys may be as of its start.
                 else:
-                    self.respans.append(version)
+                    self.ends.append(version)
                 counts["closed" if old.valid_to is None else "moved"] += 1
             else:
                 continue

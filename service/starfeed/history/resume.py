@@ -28,11 +28,11 @@ from starfeed.model.times import TICK
 _effective_at = attrgetter("effective_at")
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Start:
     """The fold goes on from the version that is in force at `at`, with `values` laid over it."""
 
-    at: datetime
+    at: datetime | None = None  # None for just before the first entry that is folded
     values: Values | None = None
 
 

@@ -18,9 +18,7 @@ async def apply_readings(
     batch: Batch, readings: Iterable[tuple[Reading, Arrival]], max_weight: int
 ) -> None:
     """They are in the order of arrival. Raises RejectionError if any is refused."""
-    by_table: dict[str, list[Entry]] = {name: [] for name in batch.star.tables}
-    for entry in entries_of(readings):
-        by_table[entry.record.table].append(entry)
+    by_table = entries_of(readings)
     for dimension in batch.star.dimensions.values():
         for some in _slices(dimension, by_table[dimension.table]):
             async for page in log_entries(batch, dimension, some, max_weight):

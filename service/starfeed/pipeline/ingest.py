@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 
 from starfeed.control.batch import Batch, transaction, was_committed
 from starfeed.control.checkpoints import Checkpoint, write_checkpoint
@@ -26,6 +27,7 @@ from starfeed.telemetry import metrics
 # Message 1200017 is the 17th of batch 12. So numbers rise as the batches do, with no counter.
 _MESSAGES_A_BATCH = 100_000
 _KINDS = {"queue": ArrivalKind.QUEUE, "event_time": ArrivalKind.SHARED_QUEUE}
+_arrival = partial(tuple.__new__, Arrival)  # Twice as quick as `Arrival` itself.
 
 
 @dataclass
@@ -113,7 +115,7 @@ class _Attempt:
             envelope = intake.envelopes[number]
             decoded = envelope.decoded or await self._decode(envelope)
             if type(decoded) is Reading:
-                readings[number] = decoded, self._arrival(number)
+                readings[number] = decoded, self._arrival(envelope, number)
                 weight += decoded.weight
             else:
                 assert isinstance(decoded, RejectionError)
@@ -123,9 +125,9 @@ class _Attempt:
                 readings, weight = {}, 0
         await self._apply(readings)
 
-        admitted = [intake.envelopes[number] for number in numbers]
+        admitted = list(map(intake.envelopes.__getitem__, numbers))
         rejected = [
-            (intake.envelopes[number], self._arrival(number), rejection)
+            (intake.envelopes[number], self._arrival(intake.envelopes[number], number), rejection)
             for number, rejection in sorted(self._rejections.items())
         ]
         outcome.rejects, known = await store_rejects(
@@ -138,7 +140,7 @@ class _Attempt:
             await write_checkpoint(batch, intake.source, intake.checkpoint)
         return outcome
 
-    async def _admitted(self) -> list[int]:
+    async def _admitted(self) -> Sequence[int]:
         """Less publishers' retries, and less rejects that were replayed or dropped meanwhile."""
         batch, envelopes = self._batch, self._intake.envelopes
         left_out: set[int] = set()
@@ -148,7 +150,8 @@ class _Attempt:
         if stored := {each.reject_id: n for n, each in enumerate(envelopes) if each.reject_id}:
             present = await lock_rejects(batch, list(stored))
             left_out.update(n for reject_id, n in stored.items() if reject_id not in present)
-        return [number for number in range(len(envelopes)) if number not in left_out]
+        numbers = range(len(envelopes))
+        return [number for number in numbers if number not in left_out] if left_out else numbers
 
     async def _decode(self, envelope: Envelope) -> Decoded:
         now = self._intake.now
@@ -158,15 +161,15 @@ class _Attempt:
             raise HeavyError
         return await decode_aside(self._batch.connection, self._readers, envelope, now)
 
-    def _arrival(self, number: int) -> Arrival:
-        batch, envelope = self._batch, self._intake.envelopes[number]
+    def _arrival(self, envelope: Envelope, number: int) -> Arrival:
         if envelope.arrival:
             return envelope.arrival
+        batch_id = self._batch.batch_id
         if (queue := envelope.origin.queue) is None:
-            load = batch.load_id, envelope.load_row
-            return Arrival(ArrivalKind.LOAD, batch.batch_id, None, None, *load)
-        message_number = batch.batch_id * _MESSAGES_A_BATCH + number + 1
-        return Arrival(self._kinds[queue], batch.batch_id, message_number, envelope.message_time)
+            load = self._batch.load_id, envelope.load_row
+            return _arrival((ArrivalKind.LOAD, batch_id, None, None, *load))
+        number += batch_id * _MESSAGES_A_BATCH + 1
+        return _arrival((self._kinds[queue], batch_id, number, envelope.message_time, None, None))
 
     async def _apply(self, readings: Readings) -> None:
         batch, refused = self._batch, {}

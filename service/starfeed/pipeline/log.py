@@ -33,10 +33,11 @@ async def log_entries(
                 entry.record = replace(entry.record, values={})
     latest, batch_id = await read_latest(batch, table, list(arrived)), batch.batch_id
 
-    def decide(key: str, window: Window | None) -> Placed | Need:
-        return place(table, arrived[key], batch_id, latest.get(key), window)
+    def decide(key: str, window: Window) -> Placed | Need:
+        return place(table, arrived[key], batch_id, latest[key], window)
 
-    async for page in _decided(batch, table, arrived, decide, max_weight):
+    first = [place(table, own, batch_id, latest.get(key)) for key, own in arrived.items()]
+    async for page in _decided(batch, table, zip(arrived, first, strict=True), decide, max_weight):
         yield await _write(batch, table, page)
 
 
@@ -47,25 +48,25 @@ async def revisit_logs(
     keys = {key_text(key): key for key in since}
     latest = await read_latest(batch, table, list(keys))
 
-    def decide(text: str, window: Window | None) -> Placed | Need:
+    def decide(text: str, window: Window | None = None) -> Placed | Need:
         return revisit(table, keys[text], since[keys[text]], latest[text], window)
 
-    async for page in _decided(batch, table, latest, decide, max_weight):
+    first = [(text, decide(text)) for text in latest]
+    async for page in _decided(batch, table, first, decide, max_weight):
         yield page
 
 
 async def _decided(
     batch: Batch,
     table: Table,
-    keys: Iterable[str],
-    decide: Callable[[str, Window | None], Placed | Need],
+    first: Iterable[tuple[str, Placed | Need]],
+    decide: Callable[[str, Window], Placed | Need],
     max_weight: int,
 ) -> AsyncIterator[list[Placed]]:
-    """Answers each `Need`, until every key is placed."""
+    """Takes what was decided without a window, and answers each `Need` until all are placed."""
     page: list[Placed] = []
     needs: dict[str, Need] = {}
-    for key in keys:
-        result = decide(key, None)
+    for key, result in first:
         if isinstance(result, Placed):
             page.append(result)
         else:

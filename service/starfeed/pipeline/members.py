@@ -35,7 +35,7 @@ async def gather(
         yield zip(in_order + others, stored, repeat(()))
         return
     by_key = {key_text(placed.key): placed for placed in page}
-    own = [(placed.key, _start(placed), None) for placed in page]
+    own = [(placed.key, placed.since, None) for placed in page]
     counts = await count_starts(connection, star, dimension, own)
     sizes = {key: (count + 1, 0) for key, count in zip(by_key, counts, strict=True)}
     for keys in pages(dimension, sizes, "versions", max_weight):
@@ -46,14 +46,10 @@ async def gather(
             yield part
 
 
-def _start(placed: Placed) -> datetime | None:
-    return placed.start.at if placed.start else None
-
-
 async def _stored(
     connection: Connection, star: Star, dimension: Dimension, page: Sequence[Placed]
 ) -> list[list[Version]]:
-    asked = [(placed.key, _start(placed)) for placed in page]
+    asked = [(placed.key, placed.since) for placed in page]
     return await read_versions(connection, star, dimension, asked)
 
 
@@ -90,7 +86,7 @@ async def _with_splits(
 
 def _stretches(dimension: Dimension, placed: Placed, stored: list[Version]) -> Iterator[_Asked]:
     """Which parent, of which dimension, the member's own records give it from when to when."""
-    key, since = dict(zip(dimension.key, placed.key, strict=True)), _start(placed)
+    key, since = dict(zip(dimension.key, placed.key, strict=True)), placed.since
     for version in wanted_versions(rules_of(dimension), placed, stored):
         values, starts = key | version.values, max(version.valid_from, since or version.valid_from)
         for reference in dimension.followed:

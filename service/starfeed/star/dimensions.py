@@ -13,7 +13,8 @@ from starfeed.star.lookup import member_columns, new_keys
 from starfeed.star.trial import Statement, try_inserts, try_rows
 from starfeed.star.versions import unreferenced
 
-_SPAN = {"valid_from": "timestamptz", "valid_to": "timestamptz"}
+_END = {"valid_to": "timestamptz"}
+_SPAN = {"valid_from": "timestamptz"} | _END
 
 
 async def write_plan(batch: Batch, plan: Plan) -> None:
@@ -31,8 +32,8 @@ async def write_plan(batch: Batch, plan: Plan) -> None:
         )
     # Old rows close before new ones open: a member has one current row at every moment.
     await batch.write(
-        _update(table, surrogate, _SPAN)(unnest({surrogate: "bigint"} | _SPAN, 2), "$1"),
-        [(version.key, version.valid_from, version.valid_to) for version in plan.respans],
+        _update(table, surrogate, _END)(unnest({surrogate: "bigint"} | _END, 2), "$1"),
+        [(version.key, version.valid_to) for version in plan.ends],
     )
     stored: dict[str, str] = {**dimension.value_types, **dimension.lookup_types}
     changing = _SPAN | {"is_inferred": "boolean"} | stored

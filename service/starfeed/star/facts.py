@@ -126,13 +126,18 @@ async def _rows(
         times = [midnights[day] for day in times]
     await _look_up(batch, fact, columns, times)
     if fact.has_lines:
-        owners = [number for number, record in enumerate(records) for _ in record.lines]
+        owners, numbers, lines = [], [], []
+        for owner, record in enumerate(records):
+            number = 0
+            for line in record.lines:
+                owners.append(owner)
+                numbers.append(number := number + 1)
+                lines.append(line)
         of_record = {n: list(map(column.__getitem__, owners)) for n, column in columns.items()}
-        lines = [line for record in records for line in record.lines]
         columns = of_record | columns_of(lines, fact.line_fields)
-        await _look_up(batch, fact, columns, [times[owner] for owner in owners])
+        await _look_up(batch, fact, columns, list(map(times.__getitem__, owners)))
         if not fact.line_key:
-            columns["line_number"] = [n + 1 for each in records for n in range(len(each.lines))]
+            columns["line_number"] = numbers
     columns |= dict.fromkeys(BATCH_COLUMNS, [batch.batch_id] * len(columns[fact.as_of]))
     return list(zip(*map(columns.__getitem__, names), strict=True))
 

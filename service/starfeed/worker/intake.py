@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache, partial
+from functools import lru_cache
+from types import MethodType
 from typing import Any
 
 from starfeed.broker.delivery import Delivery, ticks
@@ -86,7 +87,7 @@ class QueueLoader:
         return Envelope(
             self._origin,
             delivery.body,
-            partial(_headers, properties, delivery.routing_key),
+            MethodType(_headers, (properties, delivery.routing_key)),  # a light `partial`
             _label(properties.content_type, properties.content_encoding),
             received_at,
             sent if sent and _FIRST_USABLE <= sent <= received_at else received_at,
@@ -115,6 +116,7 @@ class QueueLoader:
         return batch
 
 
-def _headers(properties: Iterable[tuple[str, Any]], routing_key: str) -> dict[str, Any]:
+def _headers(of_message: tuple[Iterable[tuple[str, Any]], str]) -> dict[str, Any]:
+    properties, routing_key = of_message
     given = {name: value for name, value in properties if value not in (None, "")}
     return given | {"routing_key": routing_key}
