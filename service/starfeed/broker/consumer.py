@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from itertools import takewhile
 
 import aiormq
 
@@ -144,7 +143,8 @@ class Consumer:
                 continue
             some, weight = self._inbox.peek(count, _PREVIEW_COUNT, _PREVIEW_BYTES)
             count, size = count + len(some), size + weight
-            yield list(takewhile(lambda delivery: not delivery.spooled, some))
+            spooled = [delivery for delivery in some if delivery.spooled]
+            yield some[: some.index(spooled[0])] if spooled else some
             await asyncio.sleep(0)
 
     async def acknowledge(self, last: Delivery) -> None:

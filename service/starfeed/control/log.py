@@ -40,6 +40,7 @@ async def write_entries(batch: Batch, table: Table, entries: Sequence[Entry]) ->
         for entry in entries:
             r = entry.record
             lines = to_json(r.lines).decode() if r.lines else None
+            kind, batch_id, message_number, message_time, load_id, load_row = entry.arrival
             yield (
                 name,
                 r.business_key,
@@ -53,7 +54,12 @@ async def write_entries(batch: Batch, table: Table, entries: Sequence[Entry]) ->
                 entry.position,
                 entry.rank,
                 entry.effective_at,
-                *entry.arrival,
+                +kind,  # asyncpg is slow with an enum
+                batch_id,
+                message_number,
+                message_time,
+                load_id,
+                load_row,
             )
 
     if entries:

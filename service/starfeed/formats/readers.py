@@ -30,20 +30,23 @@ class Readers:
     def copy(self) -> "Readers":
         return Readers(self.star, self._settings)
 
-    def decode(self, envelope: Envelope, now: datetime, max_weight: int | None = None) -> Decoded:
+    def decode(self, envelope: Envelope, now: datetime) -> Decoded:
         try:
             reader = self._readers.get(envelope.origin) or self._add(envelope.origin)
-            return reader.read(envelope, now, max_weight or self.max_weight)
+            return reader.read(envelope, now, self.max_weight)
         except RejectionError as error:
-            # Its traceback would keep the parsed body alive.
-            error.__context__ = None
-            return error.with_traceback(None)
+            return _detached(error)
 
     def decode_if_light(self, envelope: Envelope, now: datetime) -> Decoded | None:
         if type(envelope.body) is bytes and len(envelope.body) > LIGHT_BYTES:
             return None
-        decoded = self.decode(envelope, now, LIGHT)
-        return None if type(decoded) is WeightError else decoded
+        try:
+            reader = self._readers.get(envelope.origin) or self._add(envelope.origin)
+            return reader.read(envelope, now, LIGHT)
+        except WeightError:
+            return None
+        except RejectionError as error:
+            return _detached(error)
 
     def inspect(self, envelope: Envelope) -> Inspection:
         try:
@@ -82,6 +85,12 @@ class Readers:
         ]
         spec = QueueSpec(format=origin.format)
         return TreeReader(builders, spec, Opener(spec, None, settings))
+
+
+def _detached(error: RejectionError) -> RejectionError:
+    """Its traceback would keep the parsed body alive."""
+    error.__context__ = None
+    return error.with_traceback(None)
 
 
 class _Unreadable:

@@ -89,10 +89,11 @@ class Builder:
             checks = self._checks
             if checks.references and not deleted:
                 checks.check_references(values)
-            key = tuple(map(values.pop, table.key))
+            names = table.key
+            key = (values.pop(names[0]),) if len(names) == 1 else tuple(map(values.pop, names))
             text = key_text(key)
             if len(text) > checks.short:
-                checks.check_length(text, table.key[0])
+                checks.check_length(text, names[0])
             if deleted:
                 return Record(table.table, text, key, {}, time, sequence, True)
             if len(values) < len(self._nulls):

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 
 from starfeed.control.batch import Batch, transaction, was_committed
 from starfeed.control.checkpoints import Checkpoint, write_checkpoint
@@ -70,7 +72,10 @@ async def ingest(connection: Connection, readers: Readers, intake: Intake) -> Ou
 async def _commit(
     connection: Connection, readers: Readers, intake: Intake, is_heavy: bool
 ) -> Outcome:
-    star, origins = readers.star, {envelope.origin for envelope in intake.envelopes}
+    star, origins = (
+        readers.star,
+        {origin for origin, _ in groupby(map(attrgetter("origin"), intake.envelopes))},
+    )
     tables = {table for origin in origins for table in origin.tables(star)}
     locks = lock_logs(star, tables, intake.source)
     # Savepoints cost round trips, so they are used only once something has been refused.
