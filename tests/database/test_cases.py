@@ -31,4 +31,5 @@ async def test_a_case_gives_its_rows(database, subtests, path):
 def _message(message):
     body = message["body"].encode()
     body = gzip.compress(body) if message.get("gzip") else body
-    return message["queue"], body, message.get("properties", {})
+    given = message.get("properties", {}).items()
+    return message["queue"], body, {{"type": "message_type"}.get(k, k): v for k, v in given}

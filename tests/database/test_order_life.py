@@ -1,5 +1,8 @@
 """A fact is what its records give in time order, whichever sources they come from."""
 
+import re
+import tomllib
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -9,12 +12,14 @@ from starfeed.errors import ConfigError
 from starfeed.operations.verify.rules import verify
 from tests.support.harness import eventually
 from tests.support.histories import batched, disordered
+from tests.support.loading import load_fixture as load_fixture
 from tests.support.loading import replayed
 from tests.support.models import assert_sound
 from tests.support.order_life import Event, expected, made_up_events, message, model
 
 ROWS = """SELECT id, line_id, placed, buyer_id, status, note, qty, item_id, colour
           FROM dw.fact_sale"""
+CASE = Path(__file__).parents[1] / "support" / "cases" / "order-life.toml"
 CREATED = Event("whole", "x", 1, {"placed": 0, "buyer": "c1"}, {0: {"qty": 1}, 1: {"qty": 2}})
 PAID = Event("part", "x", 2, {"status": "paid"}, {})
 
@@ -114,3 +119,24 @@ async def test_status_and_the_metrics_count_waiting_facts(database, starfeed):
     await eventually(worker.is_ready)
     series = 'starfeed_waiting_facts{table="fact_sale"} 1.0'
     await eventually(lambda: series in worker.get("/metrics")[1])
+
+
+async def test_a_load_gives_parts_too(warehouse, load):
+    await warehouse.reset(tomllib.loads(CASE.read_text())["model"])
+    await load("sale", "id,at,status\n1,2024-03-04T10:00Z,shipped\n")
+    lines = ["10,1,5", "20,2,6"]
+    created = "".join(f"1,2024-03-01T10:00Z,2024-03-01T10:00Z,C1,{line}\n" for line in lines)
+    await load("sale", f"id,at,placed_at,customer,line_id,qty,price\n{created}")
+    amended = "1,2024-03-02T10:00Z,10,7,\n1,2024-03-02T10:00Z,20,,true\n"
+    await load("sale", f"id,at,line_id,qty,removed\n{amended}")
+    await load("sale", "id,at,status\n1,2024-03-05T10:00Z,lost\n1,2024-03-05T10:00Z,found\n")
+    rows = await warehouse.printed("SELECT line_id, qty, price, status FROM dw.fact_sale")
+    assert rows == ["10|7|5|shipped"]
+    assert await warehouse.rows("SELECT kind FROM etl.reject") == [("duplicate_key",)]
+
+
+def test_check_shows_the_lines_that_a_record_removes(starfeed):
+    starfeed.use_model(model(True))
+    queue, body = message(PAID._replace(lines={7: None}))
+    shown = starfeed("check", queue, "-", input=body).stdout
+    assert re.search(r"line_id .*\(line deleted\).*\n.*\nx +paid +7 +true", shown)

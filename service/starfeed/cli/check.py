@@ -90,6 +90,7 @@ def _described(star: Star, record: Record) -> dict[str, Any]:
         "deleted": record.deleted,
         "values": {name: record.values[name] for name in table.fields if name in record.values},
         "lines": list(record.lines),
+        **({"removed_lines": list(record.removed_lines)} if record.removed_lines else {}),
     }
 
 
@@ -97,7 +98,8 @@ def _rows(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
     said = {"time": record["time"], "sequence": record["sequence"]}
     said["deleted"] = record["deleted"] or None
     about = {f"({name})": value for name, value in said.items() if value is not None}
-    for line in record["lines"] or [{}]:
+    removed = [line | {"(line deleted)": True} for line in record.get("removed_lines", ())]
+    for line in [*record["lines"], *removed] or [{}]:
         # In a dimension, NULL and absent differ; absent is the empty cell.
         values = {n: "NULL" if v is None else v for n, v in (record["values"] | line).items()}
         yield record["key"] | values | about

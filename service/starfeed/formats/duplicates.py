@@ -22,11 +22,15 @@ def refuse_duplicates(fact: Table, records: Iterable[Record], agrees: Memory | N
             continue  # One event may well be told in several parts.
         time = record.time and record.time.isoformat()
         if not (agrees or agrees_here)(f"{record.business_key}\n{time}\n{record.sequence}", record):
-            raise RejectionError(
-                "duplicate_key",
-                f"{fact.name} {record.business_key[:80]}: two different records have this key and "
-                f"time, so {', '.join(fact.key)} is not unique; add to the key",
-            )
+            raise duplicate(fact, record)
+
+
+def duplicate(fact: Table, record: Record) -> RejectionError:
+    return RejectionError(
+        "duplicate_key",
+        f"{fact.name} {record.business_key[:80]}: two different records have this key and "
+        f"time, so {', '.join(fact.key)} is not unique; add to the key",
+    )
 
 
 def _is_part(fact: Table, record: Record) -> bool:

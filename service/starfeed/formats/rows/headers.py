@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 
 from starfeed.errors import ConfigError
 from starfeed.model.field import Piece, Slot, slot_of
-from starfeed.model.paths import Path
+from starfeed.model.paths import Path, named
 from starfeed.model.star import Table
 from starfeed.model.templates import From
 
@@ -72,7 +73,16 @@ def match_headers(
 def row_paths(table: Table) -> dict[Slot | Piece, From]:
     """With its templates, since a row may have one's result under its column's name."""
     whole = {name: field.path for name, field in table.slots.items() if field.path.paths}
-    return dict([*table.paths.items(), *whole.items()])
+    return dict([*table.paths.items(), *whole.items(), *_told_apart(table)])
+
+
+def _told_apart(table: Table) -> Iterator[tuple[str, Path]]:
+    """An order's `Id` and its line's `@id` spell one header, so one goes by its column's name."""
+    for own, line in product(table.fields.values(), table.line_fields.values()):
+        if (header := _spelled(own.path)) and header == _spelled(line.path):
+            other = own if bare(line.name) == header else line
+            if other.is_read:
+                yield other.name, named(other.name)
 
 
 def given_slots(table: Table, columns: Columns) -> set[Slot]:

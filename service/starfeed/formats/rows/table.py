@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import cast
 
 from starfeed.errors import ConfigError, RejectionError
-from starfeed.formats.duplicates import refuse_duplicates
+from starfeed.formats.duplicates import duplicate
 from starfeed.formats.load_records import LoadBuilder
 from starfeed.formats.raw import Found, Meter, Raw, quoted
 from starfeed.formats.rows.body import Row
@@ -186,10 +186,5 @@ class TableColumns:
         for row in rows[1:]:
             if self._own_cells(row) != self._own_cells(rows[0]):
                 other = builder.build(self.raw(row), lines[:1], now)
-                refuse_duplicates(
-                    self.table,
-                    [
-                        record,
-                        replace(other, lines=record.lines, removed_lines=record.removed_lines),
-                    ],
-                )
+                if (other.deleted, other.values) != (record.deleted, record.values):
+                    raise duplicate(self.table, record)
