@@ -57,7 +57,8 @@ def _schema(field: Field, zone: tzinfo, is_instant: bool) -> CoreSchema:
 def _shortcuts(field: Field, zone: tzinfo) -> list[CoreSchema]:
     def matching(pattern: str, convert: Callable[[str], Any]) -> CoreSchema:
         call = schema.no_info_plain_validator_function(convert)
-        return schema.chain_schema([schema.str_schema(pattern=pattern), call])
+        step = schema.int_schema() if convert is int else call  # which needs no call at all
+        return schema.chain_schema([schema.str_schema(pattern=pattern), step])
 
     def elsewhere(text: str) -> datetime:
         return in_zone(datetime.fromisoformat(text), zone).astimezone(UTC)

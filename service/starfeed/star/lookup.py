@@ -100,13 +100,12 @@ async def look_up_keys(
     if unseen := [key for key in earliest if found[key][0] is None]:
         await infer(batch, dimension, [(key,) for key in unseen] if single else unseen)
         found.update(zip(unseen, await look_up((k, earliest[k]) for k in unseen), strict=True))
-    surrogates = columns[reference.column] = []
+    surrogates = columns[reference.column] = [found[key][0] for key in keys]
+    ends = {key: valid_to for key, (_, valid_to) in found.items() if valid_to is not None}
     later: dict[tuple[Any, datetime], list[int]] = {}
-    for key, time in zip(keys, times, strict=True):
-        surrogate, valid_to = found[key]
-        if valid_to is not None and time >= valid_to and time != earliest[key]:
-            later.setdefault((key, time), []).append(len(surrogates))
-        surrogates.append(surrogate)
+    for number, key in enumerate(keys) if ends else ():
+        if key in ends and (time := times[number]) >= ends[key] and time != earliest[key]:
+            later.setdefault((key, time), []).append(number)
     for waiting, (surrogate, _) in zip(later.values(), await look_up(later), strict=True):
         for number in waiting:
             surrogates[number] = surrogate

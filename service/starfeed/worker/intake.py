@@ -74,8 +74,10 @@ class QueueLoader:
         deliveries = deliveries[committed:]
         self.parse(deliveries)
         self._weight_ahead = 0
-        envelopes = [delivery.envelope for delivery in deliveries if delivery.envelope]
+        envelopes = []
         for delivery in deliveries:  # which the caller keeps until the next batch comes
+            assert delivery.envelope
+            envelopes.append(delivery.envelope)
             delivery.envelope = None
         now = self._clock.at(ticks())
         return Pending(deliveries, Intake(self._origin.queue, envelopes, now, committed))
