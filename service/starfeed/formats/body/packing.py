@@ -4,10 +4,12 @@ import gzip
 import io
 import re
 import zlib
+from contextlib import suppress
 from typing import NamedTuple
 
 from starfeed.formats.body.marks import GZIP_MARK, looks_like_json, looks_like_xml
 
+_GZIP_BITS = 16 + zlib.MAX_WBITS
 _PIECE = 2**16
 _FAULT = "the message is not valid {}: it is cut short or damaged"
 
@@ -37,6 +39,12 @@ def unpacked(body: bytes, is_deflated: bool, limit: int) -> Unpacked:
 
 
 def _gunzipped(body: bytes, limit: int) -> Unpacked:
+    # The usual body is one sound member, which zlib unpacks in a fifth of the time.
+    with suppress(zlib.error):
+        stream = zlib.decompressobj(_GZIP_BITS)
+        data = stream.decompress(body, limit + 1)
+        if len(data) > limit or (stream.eof and not stream.unused_data):
+            return Unpacked(data)
     pieces, size = [], 0
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(body)) as file:
