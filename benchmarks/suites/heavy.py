@@ -75,7 +75,8 @@ def _drain(
                 channel = connection.channel()
                 channel.confirm_delivery()
                 for queue, body in make():
-                    channel.basic_publish("", queue, body)
+                    kind = "application/json" if body.startswith(b"{") else None
+                    channel.basic_publish("", queue, body, pika.BasicProperties(content_type=kind))
             log = run_together(trial.tool.drain, trial.settings)
             checks.count(trial.cursor, "etl.reject", rejects)
     if events(log, "outage"):
