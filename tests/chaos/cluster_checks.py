@@ -1,5 +1,6 @@
 """A cluster of three loses a node under a worker. Too slow for `make test`."""
 
+import asyncio
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -9,7 +10,15 @@ from starfeed.sandbox.cluster import private_cluster
 from starfeed.sandbox.postgres import Postgres
 from tests.support.brokers import QUICK_TO_NOTICE, with_ports
 from tests.support.harness import eventually
-from tests.support.moves import ONLY_CUSTOMERS, assert_history, cities, consuming, move, quorum
+from tests.support.moves import (
+    ONLY_CUSTOMERS,
+    assert_history,
+    cities,
+    consuming,
+    declare,
+    move,
+    quorum,
+)
 
 TAKEOVER_SECONDS = 30
 NAMES = cities(10_000)
@@ -97,3 +106,17 @@ async def test_a_drain_outlasts_a_frozen_leader(starfeed, warehouse, nodes, thro
         assert drain.process.wait(2 * TAKEOVER_SECONDS) == 0
     assert committed(drain) == len(NAMES)
     await assert_history(warehouse.url, NAMES)
+
+
+async def test_a_worker_starts_on_a_stream_while_a_node_is_frozen(
+    starfeed, warehouse, nodes, through
+):
+    declare(starfeed, {"x-queue-type": "stream"})
+    move(starfeed, NAMES[:10])
+    starfeed("run", "--drain", *ONLY_CUSTOMERS)
+    move(starfeed, NAMES[10:20])
+    with losing(nodes[0], "freeze"):
+        await asyncio.sleep(20)  # until the others have given up on it
+        worker = starfeed.start(*ONLY_CUSTOMERS, *through(2))
+        await eventually(lambda: committed(worker), 2 * TAKEOVER_SECONDS)
+    await assert_history(warehouse.url, NAMES[:20])

@@ -17,6 +17,8 @@ from starfeed.errors import OutageError, StarfeedError
 # at once. So no setting changes the window, which also caps a batch, and the inbox bounds bytes.
 WINDOW = 4000
 STOP_CONSUMERS = 2  # that `stop` adds for a moment
+# While a node is silent, the broker waits for it twice, 7 s each, before it subscribes to a stream.
+_SUBSCRIBE_SECONDS = 30
 # About a millisecond's reading, which is then the most that a statement in flight waits.
 _PREVIEW_COUNT, _PREVIEW_BYTES = 50, 2**14
 # AMQP doesn't say which. From RabbitMQ 4.3, a timeout no longer closes the channel.
@@ -45,7 +47,7 @@ class Consumer:
     async def start(self, arguments: aiormq.abc.ArgumentsType, window: int = WINDOW) -> None:
         self._client.frames.on_deliveries = self._receive
         self._client.on_failure = self._lose
-        async with answered():
+        async with answered(_SUBSCRIBE_SECONDS):
             self._channel = channel = await self._client.channel()
             channel.closing.add_done_callback(lambda _: self._outage("the channel closed"))
             channel.on_consumer_cancel_callbacks.add(lambda _: self._outage(_CANCELLED))

@@ -35,7 +35,9 @@ async def is_same_stream(
         if not counted or not counted.ready or span.start + counted.ready > offset:
             raise OutageError(SERVER, "this node's copy of the stream is behind")
         return False
-    last = await stream.fingerprints(offset, offset, _COMPARED_BYTES)
     earliest = max(span.start, offset + 1 - len(checkpoint) // FINGERPRINT_BYTES)
-    run = await stream.fingerprints(min(earliest, offset), offset, _COMPARED_BYTES)
+    last, run = await asyncio.gather(
+        stream.fingerprints(offset, offset, _COMPARED_BYTES),
+        stream.fingerprints(min(earliest, offset), offset, _COMPARED_BYTES),
+    )
     return bool(last) and checkpoint.endswith(last) and run in checkpoint

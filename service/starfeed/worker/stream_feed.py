@@ -1,5 +1,7 @@
 """A stream: one reader at a time, whatever its ordering, since each would get every message."""
 
+import asyncio
+
 import structlog
 
 from starfeed.broker.client import Client
@@ -41,13 +43,18 @@ class StreamFeed(Feed):
             if not await keeping_alive(self._lease.check_in, comparing):
                 structlog.get_logger().warning("the stream was made again", queue=self.queue)
                 offset = None
-        await self.consumer.start_after(offset, span)
+        await keeping_alive(self._lease.check_in, self.consumer.start_after(offset, span))
         return True
 
     async def _span(self) -> range:
         stream = Stream(self.client, self.queue)
-        first = await stream.first()
-        return range(0) if first is None else range(first, await stream.last() + 1)
+        last = asyncio.create_task(stream.last())  # Side by side, since each may take seconds.
+        try:
+            first = await stream.first()
+            return range(0) if first is None else range(first, await last + 1)
+        finally:
+            last.cancel()
+            await asyncio.gather(last, return_exceptions=True)
 
     async def is_drained(self) -> bool:
         return self._is_empty or await self._lease.is_holder_idle(is_queue_empty=True)
