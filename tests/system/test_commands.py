@@ -110,3 +110,9 @@ def test_demo_tells_the_story(tmp_path):
     assert has(bad, "quantity", "two")
     assert has(bad, "1004", "kansas")
     assert not has(bad, "1003", "kansas")
+
+
+def test_a_terminal_that_has_only_ascii_gets_escapes(starfeed):
+    starfeed.environment["PYTHONIOENCODING"] = "ascii"
+    body = "<customer><id>1</id><surname>M&#252;ller</surname></customer>"
+    assert r"M\xfcller" in starfeed("check", "customer", "-", input=body).stdout

@@ -3,6 +3,7 @@
 import logging
 import sys
 from importlib.metadata import version
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -54,6 +55,8 @@ def _about(
 def main() -> None:
     # The libraries' own lines can quote bodies. What matters in them arrives as an exception.
     logging.getLogger().addHandler(logging.NullHandler())
+    if isinstance(sys.stdout, TextIOWrapper):  # A terminal's charset may lack a value's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="starfeed")
     except StarfeedError as error:
