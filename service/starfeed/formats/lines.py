@@ -75,7 +75,7 @@ class LineBuilder:
     def _refuse_repeated_keys(self, lines: Sequence[Values]) -> None:
         names, seen = self._table.line_key, set()
         for line in lines:
-            if (key := tuple([line[name] for name in names])) in seen:
+            if (key := self._table.key_of_line(line)) in seen:
                 complaint = f"{key_text(key)[:80]!r} is on two lines; add to lines.key"
                 raise FieldError("duplicate_key", names[0], complaint)
             seen.add(key)

@@ -39,17 +39,16 @@ def fold_fact(fact: Fact, log: Sequence[Entry], start: Record | None = None) -> 
 
 
 def _lines_after(fact: Fact, lines: dict[Key, Values], record: Record) -> dict[Key, Values]:
-    def key_of(line: Values) -> Key:
-        return tuple([line[name] for name in fact.line_key])
-
     moved = {name: value for name, value in record.values.items() if name in fact.line_fields}
     if not fact.line_key:
         return {(n,): moved | line for n, line in enumerate(record.lines)} or lines
-    given = {(key := key_of(line)): lines.get(key, {}) | moved | line for line in record.lines}
+    given = {
+        (key := fact.key_of_line(line)): lines.get(key, {}) | moved | line for line in record.lines
+    }
     if record.removed_lines is None:
         return given or lines
     for line in record.removed_lines:
-        lines.pop(key_of(line), None)
+        lines.pop(fact.key_of_line(line), None)
     lines |= given
     return lines
 

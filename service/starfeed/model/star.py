@@ -1,6 +1,7 @@
 """The star that a model file describes: its tables, their columns, and their queues."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cached_property
@@ -90,6 +91,9 @@ class Table(ABC):
     @cached_property
     def defaults(self) -> dict[str, object]:
         return {name: f.default for name, f in self.all_fields.items() if f.default is not None}
+
+    def key_of_line(self, line: Mapping[str, object]) -> tuple[object, ...]:
+        return tuple([line[name] for name in self.line_key])
 
     def time_of(self, reference: Reference) -> str | None:
         """The column with the time as of which it points. None if at the latest version."""
@@ -254,12 +258,8 @@ class Star:
         raise ConfigError(f"the model has no dimension {name!r}; its dimensions are: {known}")
 
     def following(self, parent: Table) -> list[tuple[Dimension, Reference]]:
-        return [
-            (child, reference)
-            for child in self.dimensions.values()
-            for reference in child.followed
-            if self.dimensions[reference.dimension].table == parent.table
-        ]
+        pointing = self.pointing_at(parent)
+        return [(self.dimensions[child.name], each) for child, each in pointing if each.follows]
 
     def pointing_at(self, target: Table) -> list[tuple[Table, Reference]]:
         return [

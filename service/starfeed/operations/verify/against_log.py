@@ -114,7 +114,7 @@ def _known(fact: Fact, record: Record | None) -> object:
 def _by_name(fact: Fact, record: Record) -> dict[Key, Values]:
     """Its lines, each under the values that it has in `fact.line_names`."""
     if fact.line_key:
-        return {tuple(line[name] for name in fact.line_key): line for line in record.lines}
+        return {fact.key_of_line(line): line for line in record.lines}
     return {(n,): line for n, line in enumerate(record.lines, 1)} if fact.has_lines else {(): {}}
 
 
