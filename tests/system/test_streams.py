@@ -57,7 +57,7 @@ async def test_a_stream_that_is_made_again_is_read_from_its_start(starfeed, ware
     declare(starfeed, STREAM)
     move(starfeed, "ABC")
     worker = await consuming(starfeed)
-    await eventually(lambda: worker.events("committed"), 10)
+    await eventually(lambda: worker.committed() == 3, 10)  # They may come in several batches.
     worker.kill()
     make_again(starfeed, "XYCD")  # with the same message at the stored offset
     worker = await consuming(starfeed)
