@@ -2,6 +2,7 @@
 
 import pytest
 
+from starfeed.broker.addresses import addresses, may_be_cluster
 from starfeed.broker.queues import Depth
 from starfeed.control.consumers import Own
 from starfeed.errors import ConfigError
@@ -40,3 +41,18 @@ def outcome(own, answers):
 )
 def test_the_rule(own, answers, expected):
     assert outcome(own, answers) == expected
+
+
+@pytest.mark.parametrize(
+    ("hosts", "wanted"),
+    [
+        ("localhost", False),
+        ("127.0.0.1:5672", False),
+        ("[::1]", False),
+        ("127.0.0.1:5672,127.0.0.1:5673", True),
+        ("rabbitmq.shop.svc", True),
+        ("127.example", True),
+    ],
+)
+def test_only_one_address_on_this_machine_is_taken_for_a_lone_broker(hosts, wanted):
+    assert may_be_cluster(addresses(f"amqp://u:p@{hosts}/")) == wanted

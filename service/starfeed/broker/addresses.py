@@ -1,6 +1,7 @@
 """Reads an AMQP URL, which may name several nodes of a cluster: amqp://user:pw@a:5672,b/vhost."""
 
 import re
+from collections.abc import Sequence
 
 from yarl import URL
 
@@ -10,6 +11,7 @@ from starfeed.errors import ConfigError
 # ask for a faster beat.
 HEARTBEAT_SECONDS = 5
 
+_THIS_MACHINE = re.compile(r"localhost|::1|127(\.\d+){3}")
 _PARTS = re.compile(r"(\w+://(?:[^/?#]*@)?)([^/?#]*)(.*)", re.DOTALL)
 
 
@@ -25,6 +27,11 @@ def addresses(url: str) -> list[URL]:
             "STARFEED_AMQP_URL can't be read; write its hosts as HOST:PORT,HOST:PORT, and "
             "percent-encode any @ : / ? # in the password"
         ) from None
+
+
+def may_be_cluster(hosts: Sequence[URL]) -> bool:
+    """AMQP doesn't tell, and any address on another machine may be a load balancer's."""
+    return len(hosts) > 1 or not _THIS_MACHINE.fullmatch(hosts[0].host or "")
 
 
 def _address(url: URL) -> URL:

@@ -14,7 +14,7 @@ from pamqp.commands import Connection
 from pamqp.frame import unmarshal
 from yarl import URL
 
-from starfeed.broker.addresses import addresses
+from starfeed.broker.addresses import addresses, may_be_cluster
 from starfeed.broker.frames import FrameSorter
 from starfeed.errors import ConfigError, OutageError, StarfeedError
 
@@ -52,8 +52,8 @@ class Client(TransportFactory):
 
     frames: FrameSorter
 
-    def __init__(self, address: URL, is_cluster: bool) -> None:
-        self.address, self.is_cluster = address, is_cluster
+    def __init__(self, address: URL, may_be_cluster: bool) -> None:
+        self.address, self.may_be_cluster = address, may_be_cluster
         self.transport: asyncio.Transport | None = None
         self.on_failure: Callable[[StarfeedError], None] = lambda _: None
         self.was_reset = False  # by the other end, which a node that froze or vanished can't do
@@ -149,7 +149,7 @@ async def connected(url: str, attempt: int = 0) -> AsyncIterator[Client]:
     """
     hosts = addresses(url)
     first = attempt % len(hosts)
-    clients = [Client(host, len(hosts) > 1) for host in hosts[first:] + hosts[:first]]
+    clients = [Client(host, may_be_cluster(hosts)) for host in hosts[first:] + hosts[:first]]
     try:
         client = await _first_to_open(clients)
         for other in clients:

@@ -87,9 +87,9 @@ async def is_stream(client: Client, queue: str) -> bool:
 async def declare(client: Client, queue: str, spec: QueueSpec) -> None:
     exists = await find(client, queue) is not None
     arguments = _ARGUMENTS
-    if client.is_cluster and spec.ordering == "queue":
+    if client.may_be_cluster and spec.ordering == "queue":
         # Otherwise a node that comes back revives its dead consumer, which takes messages out of
-        # turn. It rules out sharing the queue and peeking at it, so a lone broker goes without.
+        # turn. It rules out sharing the queue and peeking at it, so a local broker goes without.
         arguments = arguments | {"x-single-active-consumer": True}
     async with answered():
         channel = await client.channel()
