@@ -3,7 +3,7 @@
 from alembic import context, op
 from sqlalchemy import quoted_name
 
-from starfeed.migrations.format_2 import facts, incomplete, log, queues, rejects
+from starfeed.migrations.format_2 import facts, incomplete, log, mending, queues, rejects
 
 revision = "0002"
 down_revision = "0001"
@@ -18,3 +18,4 @@ def upgrade(schema: str) -> None:
     facts.upgrade(schema, context.config.attributes["stored"])
     log.index(schema)
     incomplete.upgrade(schema)
+    mending.upgrade(schema)

@@ -9,10 +9,9 @@ import pytest
 
 from starfeed.control.rejects import Selection, read_rejects
 from starfeed.model.load import builtin_text
-from starfeed.operations.erase import erase
-from starfeed.settings import Settings
 from tests.support.harness import customer, hour
 from tests.support.loading import replayed
+from tests.support.mending import erased
 
 JSON = {"content_type": "application/json"}
 HOOKED = '[queues.customer]\ncall = "base64:b64decode"\nformat = "json"\nencoding = "cp1252"'
@@ -38,12 +37,6 @@ KINDS = {
     ),
     "hooked": (lambda *r: base64.b64encode(customers(*r).encode("cp1252")), {}, HOOKED),
 }
-
-
-async def erased(warehouse, id):
-    star = warehouse.star
-    dimension = star.dimensions["customer"]
-    return await erase(warehouse.connection, star, Settings(), dimension, (id,), print)
 
 
 async def rejects(warehouse):
@@ -82,10 +75,10 @@ async def test_erase_blanks_a_member_and_the_rest_still_loads(database, kind, is
     await database.migrate(builtin_text() + more)
     body = write({"id": 7, "signup_date": "Zebedee", "pet": "Quirk"}, {"id": 8, "city": "Köln"})
     if is_erased_first:
-        await erased(database, 7)
+        await erased(database, "customer", 7, unseen=True)
     await database.load(("customer", body), **properties)
     if not is_erased_first:
-        assert (await erased(database, 7)).rejects == 1
+        assert (await erased(database, "customer", 7)).rejects == 1
     (reject,) = await rejects(database)
     shown = reject.body.decode() + reject.reason
     assert ("Zebedee" in shown, "Quirk" in shown, "Köln" in shown) == (False, False, True)
@@ -100,7 +93,7 @@ async def test_erase_finds_a_member_in_bodies_that_are_broken_or_mislabelled(war
     bodies = [whole[:-9], gzip.compress(whole)[:-6], gzip.compress(flat), b'{"id": 77']
     await warehouse.load(*(("customer", body) for body in bodies), **JSON)
     await warehouse.load(("customer", whole))
-    assert (await erased(warehouse, 7)).rejects == 4
+    assert (await erased(warehouse, "customer", 7)).rejects == 4
     left = [reject.body for reject in await rejects(warehouse)]
     assert left == [b"", b"", b"", b'{"id": 77', b'{"customer": {"id": 7, "surname": ""}}']
 

@@ -1,27 +1,17 @@
 """After `erase`, none of the member's values is anywhere in the database, and none comes back."""
 
+from functools import partial
+
 import pytest
 
+from tests.support import mending
 from tests.support.harness import customer, order
 
 NAME = {"firstname": "Zebedee", "surname": "Quirkhaven"}
 VALUES = ["Zebedee", "Quirkhaven", "Xanadu", "Yggdrasil", "Wakanda", "1987-06-05"]
 
 
-async def found(warehouse, values=VALUES):
-    """Where any of the values is: in a row, in a reject's bytes, or in the planner's samples."""
-    tables = await warehouse.rows(
-        """SELECT format('%I.%I', schemaname, tablename) FROM pg_tables
-           WHERE schemaname IN ('dw', 'etl')"""
-    )
-    texts = {table: f"SELECT t::text FROM {table} AS t" for (table,) in tables}
-    texts["bodies"] = r"SELECT replace(encode(body, 'escape'), '\000', '') FROM etl.reject"
-    texts["statistics"] = "SELECT s::text FROM pg_stats AS s WHERE schemaname IN ('dw', 'etl')"
-    hits = set()
-    for place, sql in texts.items():
-        text = " ".join(text for (text,) in await warehouse.rows(sql))
-        hits |= {(place, value) for value in values if value in text}
-    return hits
+found = partial(mending.found, values=VALUES)
 
 
 def among(*messages):
@@ -55,18 +45,27 @@ async def test_erase_leaves_no_value_and_keeps_keys_facts_and_other_members(shop
     unrelated = ("customer", customer(77, 5, city="Lima")[1][:-5])
     await shop.load(*BAD, garbled, unrelated)
     await shop.connection.execute("ANALYZE")
-    assert {"dw.dim_customer", "etl.change", "bodies", "statistics"} <= dict(
+    assert {"dw.dim_customer", "etl.change", "bodies", "kept", "statistics"} <= dict(
         await found(shop)
     ).keys()
     spans = await shop.versions("customer_key", where="customer_id = 7")
     facts = await shop.rows("SELECT order_id, customer_key, amount FROM dw.fact_order_line")
 
-    assert starfeed.json("erase", "customer", 7) == {"versions": 2, "changes": 2, "rejects": 6}
+    assert starfeed.json("erase", "customer", 7) == {
+        "versions": 2,
+        "changes": 2,
+        "facts": 0,
+        "messages": 2,
+        "rejects": 6,
+        "remaining_columns": ["fact_order_line.status"],
+        "unreadable_messages": 1,
+        "dry_run": False,
+    }
 
     assert await found(shop) == set()
     assert await shop.versions("customer_key", where="customer_id = 7") == spans
     assert await shop.rows("SELECT order_id, customer_key, amount FROM dw.fact_order_line") == facts
-    assert await found(shop, ["Oslo", "Lima"]) == {("bodies", "Oslo"), ("bodies", "Lima")}
+    assert await found(shop, values=["Oslo", "Lima"]) == {("bodies", "Oslo"), ("bodies", "Lima")}
     starfeed("rejects", "replay", "--all", code=1)
     assert await found(shop) == set()
     assert [v[0] for v in await shop.versions(where="customer_id = 8")] == ["Paris", "Rome", "Oslo"]
@@ -99,8 +98,12 @@ async def test_a_rejects_headers_go_with_its_values(shop, starfeed):
 
 
 async def test_a_member_can_be_erased_before_it_arrives_and_twice(shop, starfeed):
-    assert starfeed.json("erase", "customer", 9) == {"versions": 0, "changes": 0, "rejects": 0}
+    assert "--unseen" in starfeed("erase", "customer", 9, code=2).stderr
+    assert await shop.value("SELECT count(*) FROM etl.erased") == 0
+    assert "versions 0, changes 0," in starfeed("erase", "customer", 9, "--unseen").stdout
     await shop.load(customer(9, 1, city="Vinland"))
-    assert starfeed.json("erase", "customer", 9) == {"versions": 1, "changes": 1, "rejects": 0}
-    assert await found(shop, ["Vinland"]) == set()
+    said = starfeed("erase", "customer", 9).stdout
+    assert "versions 1, changes 1, facts 0, messages 0, rejects 0" in said
+    assert "its business key" in said
+    assert await found(shop, values=["Vinland"]) == set()
     assert "is not a number" in starfeed("erase", "customer", "nine", code=2).stderr

@@ -63,6 +63,7 @@ SAFE = {
     "wider types": {f"{t}.{c}": NUMERIC for t, c in [(SHOP, "size"), (SALE, "units")]},
     "wider keys": {f"{SHOP}.id": NUMERIC, f"{SALE}.id": NUMERIC},
     "another formula": {f"{SALE}.double.sql": "units + units"},
+    "another type of key": {f"{SALE}.id": {}},
     "no foreign keys": {"warehouse.foreign_keys": False},
 }
 DESTRUCTIVE = {
@@ -70,9 +71,9 @@ DESTRUCTIVE = {
     "references": {f"{SHOP}.home": None, f"{SALE}.to": None},
     "a dimension": {"dimensions.town": None, f"{SHOP}.home": None, f"{SALE}.to": None},
     "a fact": {"facts.sale": None},
-    "another type": {f"{SHOP}.size": {}},
+    "another type": {f"{SHOP}.name": WHOLE},
     "another key": {"dimensions.town.key": ["id", "name"]},
-    "another type of key": {f"{SHOP}.id": {}},
+    "another type of key": {"dimensions.town.columns.id": WHOLE},
     "another dimension": {"dimensions.new": table("new", {"id": {}}), f"{SALE}.to.dimension": "new"}
     | {f"{SALE}.sent": None},
     "lines": {"facts.sale.lines": {"record": "line", "columns": {"x": {}}}},

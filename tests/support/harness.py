@@ -17,6 +17,8 @@ from pathlib import Path
 import pika
 import pytest
 from pamqp.commands import Basic
+from pamqp.frame import marshal
+from pamqp.header import ContentHeader
 
 from starfeed.broker.delivery import Delivery, digest, ticks
 from starfeed.control.checkpoints import read_position
@@ -69,9 +71,9 @@ def _bytes(body):
 
 def _delivery(queue, body, properties, received):
     routing_key = properties.pop("routing_key", queue)
-    return Delivery(
-        0, False, routing_key, Basic.Properties(**properties), body, digest(body), received
-    )
+    frame = marshal(ContentHeader(0, len(body), Basic.Properties(**properties)), 1)
+    given = Basic.Properties(**properties)
+    return Delivery(0, False, routing_key, given, body, digest(body), received, frame)
 
 
 class Warehouse:

@@ -14,3 +14,11 @@ def read_message(readers, queue, body, now, **properties):
     if isinstance(decoded, RejectionError):
         raise decoded
     return decoded
+
+
+def subjects(inspection):
+    return [subject for subject, _ in inspection.sightings()]
+
+
+def as_erased(star, *members):
+    return {each: [field.name for field in star.tables[each[0]].attributes] for each in members}

@@ -13,7 +13,7 @@ from starfeed.formats.readers import Readers
 from starfeed.model.load import load_model, parse_model
 from starfeed.settings import Settings
 from tests.support.harness import hour, order
-from tests.support.reading import envelope, read_message
+from tests.support.reading import as_erased, envelope, read_message, subjects
 
 JSON = "application/json"
 ABSENT = object()
@@ -195,7 +195,7 @@ def test_a_body_leaves_no_cycle_behind():
         try:
             for body in bodies:
                 reading.decode(envelope("q", body), hour(0))
-                list(reading.inspect(envelope("q", body)).members())
+                subjects(reading.inspect(envelope("q", body)))
             assert not is_warm or gc.collect() == 0
         finally:
             gc.enable()
@@ -205,7 +205,7 @@ def test_redaction_keeps_all_else_as_it_was():
     other = r'{"@k": "a", "id": 2, "v": 1.10, "w": [true], "x": null, "y": {}, "z": "\ud800é"}'
     found = readers().inspect(envelope("q", f'{{"c": [{{"id": 1, "v": 5, "u": ["a"]}}, {other}]}}'))
     expected = f'{{"c": [{{"id": 1, "v": "", "u": [""]}}, {other}]}}'
-    assert found.redacted({("dim_c", "1")}).decode() == expected
+    assert found.redacted(as_erased(readers().star, ("dim_c", "1"))).decode() == expected
 
 
 @pytest.mark.parametrize(
@@ -218,4 +218,4 @@ def test_redaction_keeps_all_else_as_it_was():
 )
 def test_members_are_found_in_broken_json(body):
     found = readers().inspect(envelope("q", body))
-    assert (list(found.members()), found.is_sound) == ([("dim_c", "1"), ("dim_c", "2")], False)
+    assert (subjects(found), found.is_sound) == ([("dim_c", "1"), ("dim_c", "2")], False)

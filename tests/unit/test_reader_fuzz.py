@@ -16,7 +16,7 @@ from starfeed.model.load import builtin_text, parse_model
 from starfeed.model.text import storable_text
 from starfeed.settings import Settings
 from tests.support.harness import customer, hour, order
-from tests.support.reading import envelope, read_message
+from tests.support.reading import as_erased, envelope, read_message, subjects
 
 PATHS = """
 [warehouse]
@@ -140,7 +140,7 @@ def test_arbitrary_json_fares_the_same_packed_and_once_written_again(other, city
         plain = outcome(queue, body, **JSON)
         assert outcome(queue, PACKINGS[packing](body), content_encoding=packing, **JSON) == plain
         found = readers.inspect(envelope(queue, body, **JSON))
-        assert outcome(queue, found.redacted(set()), **JSON) == plain
+        assert outcome(queue, found.redacted({}), **JSON) == plain
 
 
 @pytest.mark.parametrize("packing", PACKINGS)
@@ -154,7 +154,7 @@ def test_mutated_json_and_packing(packing):
         properties = JSON | {"content_encoding": packing}
         outcomes[outcome("customer", body, **properties)] += 1
         found = READERS["customer"].inspect(envelope("customer", body, **properties))
-        outcomes["searched"] += ("dim_customer", "1") in found.members()
+        outcomes["searched"] += ("dim_customer", "1") in subjects(found)
     assert {"records", "malformed", "bad_value", "missing_value", "no_record"} <= set(outcomes)
     assert outcomes["searched"] > 1000
 
@@ -177,13 +177,12 @@ def test_values_are_found_among_many_attributes():
 
 def test_any_reject_can_be_searched_for_an_erased_member():
     chance, blanked = random.Random(1), 0
+    erased = as_erased(READERS["customer"].star, ("dim_customer", "1"))
     for _ in range(6000):
         text = CASES["customer"][1].replace("<city>", chance.choice(["<city>", "&e;<city>"]))
         body = mutated(mutated(text.encode(), chance), chance)
         found = READERS["customer"].inspect(envelope("customer", body))
-        if ("dim_customer", "1") in found.members() and found.is_sound:
-            assert (
-                "Köln".encode() not in found.redacted({("dim_customer", "1")}).partition(b"<upd")[0]
-            )
+        if ("dim_customer", "1") in subjects(found) and found.is_sound:
+            assert "Köln".encode() not in found.redacted(erased).partition(b"<upd")[0]
             blanked += 1
     assert blanked > 100

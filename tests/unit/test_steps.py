@@ -14,7 +14,7 @@ from starfeed.model.keys import typed_key
 from starfeed.model.load import load_model, parse_model
 from starfeed.model.properties import as_stored
 from starfeed.settings import Settings
-from tests.support.reading import read_message
+from tests.support.reading import as_erased, read_message, subjects
 from tests.unit.test_reading import ABSENT, NOW, c, one, read, rejected
 
 NAME = 'from = "{a} {m?} {b}"'
@@ -242,9 +242,10 @@ def test_the_envelope_reads_the_same_from_a_stored_reject():
 
 
 def test_redaction_keeps_of_the_envelope_only_what_a_replay_needs():
-    readers, erased = Readers(parse_model(ENVELOPE), Settings()), {("dim_c", '["crm", "1"]')}
+    readers = Readers(parse_model(ENVELOPE), Settings())
+    erased = as_erased(readers.star, ("dim_c", '["crm", "1"]'))
     found = readers.inspect(sent(b"<x id='1'>Ann <city>Old <b>Town</b></city></x>", PROPERTIES))
-    assert set(found.members()) == erased
+    assert subjects(found) == list(erased)
     body, kept = found.redacted(erased), found.properties(erased)
     assert body == b'<x id="1"><city/></x>'
     assert kept.keys() == {"routing_key", "timestamp", "headers"}
@@ -258,7 +259,7 @@ def test_the_envelope_shows_whose_a_broken_body_is():
         return Readers(parse_model(model), Settings()).inspect(sent(b"Ann, of Ayton", PROPERTIES))
 
     whole = inspected(ENVELOPE.replace('["system", "id"]', '"system"'))
-    assert (list(whole.members()), whole.is_sound) == ([("dim_c", "crm")], False)
+    assert (subjects(whole), whole.is_sound) == ([("dim_c", "crm")], False)
     assert "crm" in inspected(ENVELOPE).text
 
 

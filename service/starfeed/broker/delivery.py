@@ -36,6 +36,7 @@ class Delivery:
     body: bytes
     body_digest: bytes
     received: int  # in `ticks`
+    header_frame: bytes = b""  # which `properties` were read from
     spooled: Spooled | None = None  # while this holds the body, `body` is empty
     rejection: RejectionError | None = None  # of one that only stands in for lost messages
     envelope: Envelope | None = None  # if the worker has read it ahead of its batch

@@ -35,6 +35,11 @@ _NO_TAG = bytes(8)
 _ALARMS = (Connection.Blocked.index.to_bytes(4), Connection.Unblocked.index.to_bytes(4))
 
 
+def properties_in(header_frame: bytes) -> Basic.Properties:
+    properties: Basic.Properties = _unmarshal_again(header_frame)[2].properties
+    return properties
+
+
 class _LargeBody:
     """Goes to disk as it arrives. The broker may allow bodies of any size."""
 
@@ -61,6 +66,7 @@ class FrameSorter:
         self._method: Any = None
         self._tag = 0
         self._header: Any = None
+        self._header_frame = b""
         self._parts: list[bytes] | _LargeBody = []
         self._missing = 0
 
@@ -94,7 +100,8 @@ class FrameSorter:
                 self._pass_on(self.last_passed)
                 continue
             if kind == FRAME_HEADER:
-                header = _unmarshal_again(data[begin:end])[2]
+                self._header_frame = frame = data[begin:end]
+                header = _unmarshal_again(frame)[2]
                 missing = header.body_size
                 if missing > BATCH_BYTES:
                     parts = _LargeBody(self._spool.add(b""))
@@ -116,6 +123,7 @@ class FrameSorter:
                         body,
                         body_digest,
                         received,
+                        self._header_frame,
                         spooled,
                     )
                 )

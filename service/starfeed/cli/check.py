@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument
 
-from starfeed.cli import messages as message
 from starfeed.cli import options as flag
+from starfeed.cli import sender as message
 from starfeed.cli.gaps import coverage_of, described, show_gaps, show_unread
 from starfeed.cli.options import configure, read_file
 from starfeed.cli.output import print_json, print_table, say

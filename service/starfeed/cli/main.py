@@ -8,7 +8,19 @@ from typing import Annotated
 
 import typer
 
-from starfeed.cli import check, console, demo, erase, load, model, rejects, reports, worker
+from starfeed.cli import (
+    check,
+    console,
+    demo,
+    erase,
+    load,
+    mend,
+    messages,
+    model,
+    rejects,
+    reports,
+    worker,
+)
 from starfeed.cli.output import printable
 from starfeed.errors import StarfeedError
 
@@ -31,10 +43,14 @@ for command in (
     reports.history,
     reports.status,
     console.console,
+    mend.reprocess,
+    mend.retract,
+    mend.prune,
     erase.erase,
 ):
     app.command()(command)
 app.add_typer(rejects.app, name="rejects")
+app.add_typer(messages.app, name="messages")
 
 
 def _version(wanted: bool) -> None:

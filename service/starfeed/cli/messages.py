@@ -1,75 +1,85 @@
-"""The properties that `publish` and `check` give to a file, as a producer would to its message."""
+"""`messages list` and `show`."""
 
-from dataclasses import dataclass
+import sys
 from typing import Annotated, Any
 
-from typer import Option
+import typer
+from typer import Argument, Option
 
-from starfeed.cli.options import read_moment
-from starfeed.errors import ConfigError
-from starfeed.formats.body.labels import properties_of
-from starfeed.model.envelope import Envelope, Label, QueueOrigin
-from starfeed.model.mistakes import suggestion
-from starfeed.model.star import Star
+from starfeed.cli import options as flag
+from starfeed.cli.database import for_reading
+from starfeed.cli.envelopes import body_as_json, print_envelope
+from starfeed.cli.options import complete, configure, read_span
+from starfeed.cli.output import print_json, print_table
+from starfeed.control.rejects import reject_of_message
+from starfeed.errors import StarfeedError
+from starfeed.model.envelope import Envelope
+from starfeed.model.properties import as_stored
 
-_PROPERTIES = ("type", "message_id", "timestamp", "content_encoding")
-_SHORT_BYTES = 255
+app = typer.Typer(no_args_is_help=True, help="Look at kept messages.", rich_markup_mode=None)
 
-ContentType = Annotated[str | None, Option(metavar="TYPE", help="By default, what the file is.")]
-RoutingKey = Annotated[str | None, Option(metavar="KEY", help="By default, the queue's name.")]
-Headers = Annotated[list[str] | None, Option("--header", metavar="NAME=VALUE", help="Repeatable.")]
-Properties = Annotated[
-    list[str] | None,
-    Option("--property", metavar="NAME=VALUE", help=f"One of {', '.join(_PROPERTIES)}."),
-]
+_STATES = ("replayed", "retracted", "erased")
 
 
-@dataclass(frozen=True)
-class Sender:
-    given: dict[str, Any]
-    routing_key: str | None = None
+@app.command("list")
+def list_(
+    queue: flag.Queue = None,
+    since: flag.Since = None,
+    until: flag.Until = None,
+    everything: Annotated[bool, Option("--all", help="Without a limit.")] = False,
+    limit: Annotated[int, Option(min=1, help="The most to show.")] = 100,
+    as_json: flag.Json = False,
+    database_url: flag.DatabaseUrl = None,
+    model: flag.Model = None,
+) -> None:
+    """List kept messages by their time of receipt, newest first."""
+    from starfeed.operations.messages import list_messages
 
-    def properties(self, body: bytes) -> dict[str, Any]:
-        return properties_of(body) | self.given
+    settings, star = configure(needs_hooks=False, database_url=database_url, model=model)
+    span = read_span(star, queue, since, until)
 
-    def envelope(self, queue: str, body: bytes) -> Envelope:
-        """As a worker would get it."""
-        headers = self.properties(body) | {"routing_key": self.routing_key or queue}
-        return Envelope(QueueOrigin(queue), body, headers.copy, Label.of(headers))
+    async def read() -> list[dict[str, Any]]:
+        async with for_reading(settings, star) as (connection, _):
+            return await list_messages(connection, star, span, None if everything else limit + 1)
 
-
-PLAIN = Sender({})
-
-
-def read_sender(
-    star: Star,
-    content_type: str | None,
-    routing_key: str | None,
-    headers: list[str] | None,
-    properties: list[str] | None,
-) -> Sender:
-    given: dict[str, Any] = _pairs("--property", properties)
-    for name in given.keys() - _PROPERTIES:
-        raise ConfigError(f"--property {name!r} is unknown; {suggestion(name, _PROPERTIES)}")
-    if content_type is not None:
-        given["content_type"] = content_type
-    table = _pairs("--header", headers)
-    for text in (*given.values(), *table, routing_key or ""):
-        if len(text.encode(errors="replace")) > _SHORT_BYTES:
-            raise ConfigError(f"{text[:40]!r}... is longer than AMQP's {_SHORT_BYTES} bytes")
-    if "type" in given:
-        given["message_type"] = given.pop("type")  # pamqp's name for it
-    if "timestamp" in given:
-        moment = read_moment("--property timestamp", given["timestamp"], star)
-        given["timestamp"] = moment.replace(microsecond=0)
-    return Sender(given | ({"headers": table} if table else {}), routing_key)
+    rows = complete(read())
+    shown = rows if everything else rows[:limit]
+    if as_json:
+        print_json(shown)
+    else:
+        for row in shown:
+            row["note"] = ", ".join([state for state in _STATES if row.pop(state)])
+        print_table("Messages", shown)
+    if len(shown) < len(rows):
+        print("There are older ones too; raise --limit, or pass --all.", file=sys.stderr)
 
 
-def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
-    pairs = {}
-    for text in texts or ():
-        name, equals, value = text.partition("=")
-        if not (name and equals) or name in pairs:
-            raise ConfigError(f"{flag} {text!r}: write NAME=VALUE, with each name once")
-        pairs[name] = value
-    return pairs
+@app.command()
+def show(
+    number: Annotated[int, Argument(metavar="NUMBER", min=1, max=2**63 - 1)],
+    body: Annotated[bool, Option("--body", help="Write only the body's exact bytes.")] = False,
+    as_json: flag.Json = False,
+    database_url: flag.DatabaseUrl = None,
+    model: flag.Model = None,
+) -> None:
+    """Show one kept message, with its properties and body."""
+    from starfeed.operations.messages import find_message
+
+    settings, star = configure(needs_hooks=False, database_url=database_url, model=model)
+
+    async def read() -> tuple[dict[str, Any], Envelope]:
+        async with for_reading(settings, star) as (connection, _):
+            if found := await find_message(connection, star, number):
+                return found
+            if reject_id := await reject_of_message(connection, star, number):
+                raise StarfeedError(f"that message was rejected; see `rejects show {reject_id}`")
+            raise StarfeedError(f"message {number} is not kept; see `messages list`")
+
+    fields, envelope = complete(read())
+    fields["properties"] = as_stored(envelope.headers())
+    if as_json:
+        print_json(fields | body_as_json(envelope, settings))
+    elif body and fields["erased"]:
+        raise StarfeedError(f"message {number} was about an erased member, and has lost its body")
+    else:
+        print_envelope(envelope, None if body else fields, settings)

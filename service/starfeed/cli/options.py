@@ -4,15 +4,17 @@ import asyncio
 import gc
 import sys
 from collections.abc import Coroutine
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
 from starfeed.errors import ConfigError
+from starfeed.model.envelope import Span
 from starfeed.model.load import load_model
 from starfeed.model.star import Star
+from starfeed.model.times import EPOCH, read_duration
 from starfeed.model.values import read_value
 from starfeed.model.zones import finite
 from starfeed.settings import Settings, read_settings
@@ -32,7 +34,12 @@ MetricsAddress = Annotated[str | None, _setting("metrics-address", "HOST:PORT", 
 BatchSize = Annotated[int | None, _setting("batch-size", "N", "The most in one transaction.")]
 KeyRange = Annotated[str | None, _setting("key-range", "LOW-HIGH", "The surrogate keys to use.")]
 DimensionName = Annotated[str, Argument(metavar="DIMENSION", help="Its name in the model.")]
+TableName = Annotated[str, Argument(metavar="TABLE", help="A dimension or a fact.")]
 MemberKey = Annotated[list[str], Argument(metavar="KEY...", help="Each part of the business key.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Report, and change nothing.")]
+Queue = Annotated[str | None, Option(help="Those from this queue.")]
+Since = Annotated[str | None, Option(help="Those since a time, or a span such as 90m, 2h or 7d.")]
+Until = Annotated[str | None, Option(help="Those before a time, or before such a span ago.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -65,3 +72,20 @@ def read_moment(flag: str, text: str, star: Star) -> datetime:
     except ValueError:
         raise ConfigError(f"{flag} {text!r} is no clear time; write 2024-03-01T10:00:00Z") from None
     return moment
+
+
+def read_past(flag: str, text: str | None, star: Star) -> datetime | None:
+    """A time, or a span before now."""
+    if text is None:
+        return None
+    if (span := read_duration(text)) is None:
+        return read_moment(flag, text, star)
+    now = datetime.now(UTC)
+    return now - min(span, now - EPOCH)
+
+
+def read_span(star: Star, queue: str | None, since: str | None, until: str | None) -> Span:
+    span = Span(queue, read_past("--since", since, star), read_past("--until", until, star))
+    if span.since and span.until and span.until <= span.since:
+        raise ConfigError("--until is not after --since; swap them")
+    return span

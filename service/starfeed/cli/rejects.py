@@ -1,10 +1,6 @@
 """`rejects list`, `show`, `replay` and `drop`."""
 
-import base64
-import json
-import re
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,20 +9,18 @@ from typer import Argument, Option
 
 from starfeed.cli import options as flag
 from starfeed.cli.database import for_reading, for_writing
-from starfeed.cli.options import complete, configure, read_file, read_moment
-from starfeed.cli.output import cell, print_json, print_table, say
+from starfeed.cli.envelopes import body_as_json, print_envelope
+from starfeed.cli.options import complete, configure, read_file, read_past
+from starfeed.cli.output import print_json, print_table, say
 from starfeed.control.rejects import Reject, Selection, drop_rejects, list_rejects, read_rejects
 from starfeed.errors import ConfigError, StarfeedError
 from starfeed.model.star import Star
-from starfeed.model.times import EPOCH, read_duration
 
 app = typer.Typer(no_args_is_help=True, help="Work on rejected messages.", rich_markup_mode=None)
 
 Ids = Annotated[list[int] | None, Argument(metavar="[ID]...", min=1, max=2**63 - 1)]
 All = Annotated[bool, Option("--all", help="Every reject.")]
-Queue = Annotated[str | None, Option(help="Those from this queue.")]
 Reason = Annotated[str | None, Option(help="Those of this kind, or whose reason has this text.")]
-Since = Annotated[str | None, Option(help="Those since a time, or a span such as 90m, 2h or 7d.")]
 
 _SHOWN_FAILURES = 20
 
@@ -41,13 +35,7 @@ def _select(
 ) -> Selection:
     if not (ids or everything or queue or reason or since):
         raise ConfigError("choose rejects by id, or with --all, --queue, --reason or --since")
-    moment = None
-    if since and (span := read_duration(since)) is not None:
-        now = datetime.now(UTC)
-        moment = now - min(span, now - EPOCH)
-    elif since:
-        moment = read_moment("--since", since, star)
-    return Selection(ids or (), queue, reason, moment)
+    return Selection(ids or (), queue, reason, read_past("--since", since or None, star))
 
 
 def _require_found(selection: Selection, count: int) -> None:
@@ -59,9 +47,9 @@ def _require_found(selection: Selection, count: int) -> None:
 def list_(
     ids: Ids = None,
     everything: Annotated[bool, Option("--all", help="Without a limit.")] = False,
-    queue: Queue = None,
+    queue: flag.Queue = None,
     reason: Reason = None,
-    since: Since = None,
+    since: flag.Since = None,
     limit: Annotated[int, Option(min=1, help="The most to show.")] = 100,
     as_json: flag.Json = False,
     database_url: flag.DatabaseUrl = None,
@@ -88,9 +76,9 @@ def list_(
 def show(
     ids: Ids = None,
     everything: All = False,
-    queue: Queue = None,
+    queue: flag.Queue = None,
     reason: Reason = None,
-    since: Since = None,
+    since: flag.Since = None,
     body: Annotated[bool, Option("--body", help="Write only the body's exact bytes.")] = False,
     as_json: flag.Json = False,
     database_url: flag.DatabaseUrl = None,
@@ -102,19 +90,10 @@ def show(
     documents = []
 
     def emit(reject: Reject) -> None:
-        text = reject.unpacked_body(settings.max_message_bytes).decode(errors="backslashreplace")
         if as_json:
-            exact = base64.b64encode(reject.body).decode()
-            documents.append(reject.described() | {"body": text, "body_base64": exact})
-        elif body and not sys.stdout.isatty():
-            sys.stdout.buffer.write(reject.body)
+            documents.append(reject.described() | body_as_json(reject.envelope, settings))
         else:
-            for name, value in () if body else reject.described().items():
-                shown = json.dumps(value, ensure_ascii=False) if name == "properties" else value
-                say(f"{name}: {cell(shown)}")
-            # `splitlines` would swallow the control characters that it also splits at.
-            for line in [*re.split(r"\r?\n", text.expandtabs()), ""]:
-                say(line)
+            print_envelope(reject.envelope, None if body else reject.described(), settings)
 
     async def read() -> None:
         count = 0
@@ -134,9 +113,9 @@ def show(
 def replay(
     ids: Ids = None,
     everything: All = False,
-    queue: Queue = None,
+    queue: flag.Queue = None,
     reason: Reason = None,
-    since: Since = None,
+    since: flag.Since = None,
     file: Annotated[Path | None, Option(help="A corrected body for the one ID.")] = None,
     as_json: flag.Json = False,
     database_url: flag.DatabaseUrl = None,
@@ -180,9 +159,9 @@ def replay(
 def drop(
     ids: Ids = None,
     everything: All = False,
-    queue: Queue = None,
+    queue: flag.Queue = None,
     reason: Reason = None,
-    since: Since = None,
+    since: flag.Since = None,
     as_json: flag.Json = False,
     database_url: flag.DatabaseUrl = None,
     model: flag.Model = None,

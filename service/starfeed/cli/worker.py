@@ -1,13 +1,14 @@
 """`run`, `migrate` and `publish`."""
 
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from starfeed.cli import messages as message
 from starfeed.cli import options as flag
+from starfeed.cli import sender as message
 from starfeed.cli.options import complete, configure, read_file
 from starfeed.cli.output import say, warn
 from starfeed.errors import ConfigError
@@ -69,6 +70,8 @@ async def _print_sql(settings: Settings, star: Star) -> None:
         say(f"-- Needs --allow-destructive: {loss}")
     for statement in evolution.statements:
         print(f"{statement};\n")
+    for each in evolution.converted:
+        say(f"-- Then starfeed converts {each.table.table}.{each.name} in the change log.")
     for dimension in evolution.rebuilt:
         say(f"-- Then starfeed rebuilds {dimension.table} from the change log.")
     for table in evolution.repointed:
@@ -88,6 +91,11 @@ async def _migrate(settings: Settings, star: Star, allow_destructive: bool) -> N
     for dimension in evolution.rebuilt if evolution else ():
         say(f"Rebuilt {dimension.table} from the change log.")
     say("Migrated the database." if evolution else "The database is up to date.")
+    if stale := evolution.stale_queues if evolution else ():
+        say("This model reads messages differently. To give the past its values, run:")
+        flags = [[]] if len(stale) == len(star.queues) else [["--queue", name] for name in stale]
+        for each in flags:
+            say(f"  {shlex.join(['starfeed', 'reprocess', *each])}")
     if not star.queues:
         return
     if not (settings.amqp_url or settings.amqp_url_file):

@@ -9,10 +9,11 @@ from starfeed.console import charts, timeline
 from starfeed.console.status import gather_status
 from starfeed.control.rejects import Selection, list_rejects, read_rejects
 from starfeed.errors import ConfigError
+from starfeed.formats.body.packing import readable
 from starfeed.model.keys import typed_key
 from starfeed.model.records import Key, key_of, key_text
 from starfeed.model.star import Dimension, Star
-from starfeed.operations.history import read_history
+from starfeed.operations.history import is_known, read_history
 from starfeed.operations.status import find_versions, list_batches
 from starfeed.postgres.connection import Connection
 from starfeed.settings import MAX_KEY, Settings
@@ -101,7 +102,7 @@ async def reject(request: Request) -> Context:
     if not pages:
         raise PageError(HTTPStatus.NOT_FOUND, "no such reject is open; it may have been replayed")
     found = pages[0][0]
-    shown = found.unpacked_body(_UNPACKED_BYTES)
+    shown = readable(found.envelope, _UNPACKED_BYTES)
     return {
         "reject": found.described() | {"body": found.body},
         "body": shown[:_BODY_BYTES].decode(errors="backslashreplace"),
@@ -127,7 +128,7 @@ async def member(request: Request) -> Context:
     dimension = request.dimension()
     key = _key(request, dimension)
     history = await read_history(request.connection, request.star, dimension, key)
-    if not (history["versions"] or history["changes"] or history["erased_at"]):
+    if not is_known(history):
         raise PageError(HTTPStatus.NOT_FOUND, f"{dimension.name} has no member with that key")
     skip, skip_changes = request.number("skip"), request.number("skip_changes")
     return timeline.lay_out(dimension, history, skip, skip_changes) | {

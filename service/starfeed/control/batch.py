@@ -5,10 +5,11 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import count
 from typing import Any, NamedTuple
 
 from starfeed.errors import ConfigError
-from starfeed.model.records import ACTIONS
+from starfeed.model.records import ACTIONS, Mention
 from starfeed.model.star import Star
 from starfeed.postgres.connection import Connection
 from starfeed.postgres.sql import affected, columns, etl_table, listed, literal, unnest
@@ -43,6 +44,7 @@ class Batch:
     batch_id: int
     started_at: datetime
     has_erased: bool  # whether any member ever was, which spares most batches the search
+    frozen_before: datetime | None  # the time up to which `prune` has frozen history
     # Stands in for the sequences in a dry run, which must not use up keys.
     trial_keys: Iterator[int] | None = None
     table_locks: str = ""  # those that are still to be taken
@@ -53,6 +55,9 @@ class Batch:
     rejects: int = 0
     skipped: int = 0
     load_id: int | None = None
+    mentions: set[Mention] = field(default_factory=set)  # that no entry will make
+    erased_messages: set[int] = field(default_factory=set)  # which must lose their bodies
+    has_erased_facts: bool = False  # in this batch, so stored rejects may have their values
 
     @property
     def commit(self) -> Commit:
@@ -91,6 +96,14 @@ class Batch:
         )
 
 
+class TrialError(Exception):
+    """A dry run has done all that the real one would."""
+
+
+def trial_keys() -> Iterator[int]:
+    return count(-(2**62))
+
+
 def in_zone(star: Star) -> str:
     """PostgreSQL compares dates with times, and finds a time's day, in the session's zone."""
     return f"SET LOCAL TIME ZONE {literal(star.file.warehouse.timezone)};"
@@ -106,21 +119,28 @@ def require_model(star: Star, stored_hash: str | None) -> None:
 
 @asynccontextmanager
 async def transaction(
-    connection: Connection, star: Star, source: str, locks: str
+    connection: Connection, star: Star, source: str, locks: str, is_trial: bool = False
 ) -> AsyncIterator[Batch]:
+    """A trial is rolled back at its end, by a TrialError."""
     async with connection.transaction(isolation="read_committed"):
         await connection.execute(INDEXED_PLANS + _DURABLE + in_zone(star) + locks)
         # Read after the locks, in a statement of its own: one that waited sees an old snapshot.
         # The id comes after them too, so the ids in a table's log rise with the commits.
-        stored_hash, batch_id, started_at, has_erased = await connection.fetchval(
+        stored_hash, *state = await connection.fetchval(
             f"""SELECT ((SELECT hash FROM {etl_table(star, "model")}),
                         nextval(pg_get_serial_sequence($1, 'batch_id')), clock_timestamp(),
-                        EXISTS (SELECT FROM {etl_table(star, "erased")}))""",
+                        EXISTS (SELECT FROM {etl_table(star, "erased")}),
+                        (SELECT frozen_before FROM {etl_table(star, "model")}))""",
             etl_table(star, "batch"),
         )
         require_model(star, stored_hash)
-        batch = Batch(connection, star, batch_id, started_at, has_erased)
+        batch = Batch(connection, star, *state)
+        if is_trial:
+            batch.trial_keys = trial_keys()
         yield batch
+        if is_trial:
+            await batch.check_deferred()
+            raise TrialError
         await _audit(batch, source)
 
 

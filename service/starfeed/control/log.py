@@ -1,9 +1,9 @@
 """etl.change, the log: every record that a table has had, which its rows are folded from."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import TypeAdapter
 from pydantic_core import SchemaValidator, core_schema, to_json
@@ -24,6 +24,13 @@ _COLUMNS = (
     *("business_key", "values", "lines", "own_time", "sequence", "deleted", "pinned_key"),
     *("removed_lines", "position", "rank", "effective_at", *ARRIVAL),
 )
+ALL_COLUMNS = ("table_name", *_COLUMNS)
+# In SQL, an entry's `Arrival.place` and `Entry.wanted_at`.
+PLACE = "coalesce(entry.message_number, entry.load_row, 0)"
+WANTED_AT = "coalesce(entry.own_time, entry.message_time)"
+# The log, and the entries that retractions have taken out of it. Both have the same columns.
+Shelf = Literal["change", "retracted"]
+SHELVES: tuple[Shelf, ...] = ("change", "retracted")
 _KINDS = {kind.value: kind for kind in ArrivalKind}
 _PAGE_ENTRIES = 20_000
 
@@ -34,53 +41,63 @@ def arrival_of(row: Sequence[Any]) -> Arrival:
     return Arrival(_KINDS[kind], batch_id, message_number, message_time, load_id, load_row)
 
 
-async def write_entries(batch: Batch, table: Table, entries: Sequence[Entry]) -> None:
-    def rows() -> Iterator[tuple[Any, ...]]:  # one at a time, since they may share a long text
-        name = table.table
-        for entry in entries:
-            r = entry.record
-            lines = to_json(r.lines).decode() if r.lines else None
-            kind, batch_id, message_number, message_time, load_id, load_row = entry.arrival
-            yield (
-                name,
-                r.business_key,
-                to_json(r.values).decode(),
-                lines,
-                r.time,
-                r.sequence,
-                r.deleted,
-                r.pinned_key,
-                None if r.removed_lines is None else to_json(r.removed_lines).decode(),
-                entry.position,
-                entry.rank,
-                entry.effective_at,
-                +kind,  # asyncpg is slow with an enum
-                batch_id,
-                message_number,
-                message_time,
-                load_id,
-                load_row,
-            )
+def entry_rows(entries: Iterable[Entry]) -> Iterator[tuple[Any, ...]]:
+    """Their `ALL_COLUMNS`, one at a time, since they may share a long text."""
+    for entry in entries:
+        r = entry.record
+        lines = to_json(r.lines).decode() if r.lines else None
+        kind, batch_id, message_number, message_time, load_id, load_row = entry.arrival
+        yield (
+            r.table,
+            r.business_key,
+            to_json(r.values).decode(),
+            lines,
+            r.time,
+            r.sequence,
+            r.deleted,
+            r.pinned_key,
+            None if r.removed_lines is None else to_json(r.removed_lines).decode(),
+            entry.position,
+            entry.rank,
+            entry.effective_at,
+            +kind,  # asyncpg is slow with an enum
+            batch_id,
+            message_number,
+            message_time,
+            load_id,
+            load_row,
+        )
 
+
+async def write_entries(batch: Batch, entries: Sequence[Entry], shelf: Shelf = "change") -> None:
     if entries:
-        await batch.copy(batch.star.etl_schema, "change", ("table_name", *_COLUMNS), rows())
+        await batch.copy(batch.star.etl_schema, shelf, ALL_COLUMNS, entry_rows(entries))
 
 
-def _from_each_time(star: Star, selected: str) -> str:
+async def replace_logs(
+    batch: Batch, table: Table, logs: Mapping[str, Sequence[Entry]], shelf: Shelf = "change"
+) -> None:
+    await remove_entries(batch, table, dict.fromkeys(logs), shelf)
+    await write_entries(batch, [entry for log in logs.values() for entry in log], shelf)
+
+
+def _from_each_time(star: Star, selected: str, shelf: Shelf) -> str:
     """Takes the table's name, business keys, and for each a time or NULL."""
     # Without OFFSET, a planner whose statistics lag may read the whole log for each batch.
     return f"""SELECT entry.*
         FROM {unnest({"business_key": "text", "since": "timestamptz"}, 2)}, LATERAL (
-            SELECT {selected} FROM {etl_table(star, "change")}
+            SELECT {selected} FROM {etl_table(star, shelf)}
             WHERE business_key = given.business_key AND table_name = $1
                 AND effective_at >= coalesce(given.since, '-infinity') OFFSET 0) AS entry"""
 
 
-async def remove_entries(batch: Batch, table: Table, since: Mapping[str, datetime | None]) -> None:
+async def remove_entries(
+    batch: Batch, table: Table, since: Mapping[str, datetime | None], shelf: Shelf = "change"
+) -> None:
     """Each business key's entries from its time on, or all of them."""
     await batch.fetch(
-        f"""DELETE FROM {etl_table(batch.star, "change")}
-            WHERE ctid = ANY(ARRAY({_from_each_time(batch.star, "ctid")}))""",
+        f"""DELETE FROM {etl_table(batch.star, shelf)}
+            WHERE ctid = ANY(ARRAY({_from_each_time(batch.star, "ctid", shelf)}))""",
         list(since.items()),
         table.table,
     )
@@ -127,15 +144,19 @@ async def measure(batch: Batch, table: Table, needs: Mapping[str, Need]) -> dict
         [(key, need.since, need.look_back, need.batch_id) for key, need in needs.items()],
         table.table,
     )
-    return {key: Extent(since, entries, text_bytes) for key, since, entries, text_bytes in rows}
+    return {key: Extent(since, entries, size or 0) for key, since, entries, size in rows}
 
 
 async def read_logs(
-    connection: Connection, star: Star, table: Table, since: Mapping[str, datetime | None]
+    connection: Connection,
+    star: Star,
+    table: Table,
+    since: Mapping[str, datetime | None],
+    shelf: Shelf = "change",
 ) -> dict[str, list[Entry]]:
     """Each business key's entries from its time on, or all of them, in the order of history."""
     rows = await connection.fetch(
-        _from_each_time(star, listed(_COLUMNS)), table.table, *columns(since.items())
+        _from_each_time(star, listed(_COLUMNS), shelf), table.table, *columns(since.items())
     )
     keys = {business_key: key_of(table, business_key) for business_key in since}
     logs: dict[str, list[Entry]] = {business_key: [] for business_key in since}
@@ -161,19 +182,32 @@ async def read_logs(
 
 
 async def whole_logs(
-    connection: Connection, star: Star, table: Table
+    connection: Connection, star: Star, table: Table, shelf: Shelf = "change"
 ) -> AsyncIterator[dict[str, list[Entry]]]:
     """Every business key's log, in pages."""
     after = ""
-    while rows := await connection.fetch(
+    while keys := await keys_after(connection, star, table, after, _PAGE_ENTRIES, shelf):
+        yield await read_logs(connection, star, table, dict.fromkeys(keys), shelf)
+        after = keys[-1]
+
+
+async def keys_after(
+    connection: Connection,
+    star: Star,
+    table: Table,
+    after: str,
+    entries: int,
+    shelf: Shelf = "change",
+) -> list[str]:
+    """The next business keys in their order, as far as so many entries reach."""
+    rows = await connection.fetch(
         f"""SELECT DISTINCT business_key FROM (
-                SELECT business_key FROM {etl_table(star, "change")}
+                SELECT business_key FROM {etl_table(star, shelf)}
                 WHERE table_name = $1 AND business_key > $2 ORDER BY business_key LIMIT $3
             ) AS page ORDER BY business_key""",
-        *(table.table, after, _PAGE_ENTRIES),
-    ):
-        yield await read_logs(connection, star, table, dict.fromkeys(row[0] for row in rows))
-        after = rows[-1][0]
+        *(table.table, after, entries),
+    )
+    return [row[0] for row in rows]
 
 
 @cache

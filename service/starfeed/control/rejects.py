@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 from starfeed.control.batch import Batch
 from starfeed.control.log import ARRIVAL, arrival_of
-from starfeed.formats.body.packing import says_deflate, unpacked
 from starfeed.model.envelope import Arrival, Envelope, Format, Label, LoadOrigin, QueueOrigin
 from starfeed.model.load_options import LoadOptions
 from starfeed.model.properties import as_stored
@@ -31,11 +30,6 @@ class Reject:
     @property
     def body(self) -> bytes:
         return bytes(self.envelope.body)
-
-    def unpacked_body(self, limit: int) -> bytes:
-        """For a person to read. It may end soon after `limit`."""
-        is_deflated = says_deflate(self.envelope.label.content_encoding)
-        return unpacked(self.body, is_deflated, limit).data or self.body
 
     @property
     def properties(self) -> Mapping[str, Any]:
@@ -142,6 +136,12 @@ async def known_fingerprints(batch: Batch, fingerprints: Sequence[bytes]) -> set
         [(fingerprint,) for fingerprint in fingerprints],
     )
     return {row[0] for row in rows}
+
+
+async def reject_of_message(connection: Connection, star: Star, number: int) -> int | None:
+    sql = f"SELECT reject_id FROM {etl_table(star, 'reject')} WHERE message_number = $1"
+    reject_id: int | None = await connection.fetchval(sql, number)
+    return reject_id
 
 
 async def lock_rejects(batch: Batch, ids: Sequence[int]) -> set[int]:

@@ -1,6 +1,7 @@
 """What the database says it is: its revision of the etl schema, its model and its key range."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from starfeed.control.batch import require_model
 from starfeed.errors import ConfigError
@@ -78,3 +79,15 @@ def require_current(stored: Stored | None, star: Star, key_range: KeyRange | Non
 async def read_star(connection: Connection, star: Star) -> Star:
     """The model that the tables follow. `star` only says where the etl schema is."""
     return stored_model(_require_release(await read_stored(connection, star)).definition)
+
+
+async def read_frozen_before(connection: Connection, star: Star) -> datetime | None:
+    sql = f"SELECT frozen_before FROM {etl_table(star, 'model')}"
+    moment: datetime | None = await connection.fetchval(sql)
+    return moment
+
+
+async def freeze(connection: Connection, star: Star, before: datetime) -> None:
+    """What is frozen stays so."""
+    sql = f"UPDATE {etl_table(star, 'model')} SET frozen_before = greatest(frozen_before, $1)"
+    await connection.execute(sql, before)

@@ -1,29 +1,28 @@
 """What a format does. A new one implements `Reader`, and gets a line in `readers.py`."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, Protocol
 
 from starfeed.model.envelope import Envelope
-from starfeed.model.records import Reading
-
-Member = tuple[str, str | None]  # a dimension's table, and the business key if it can be read
+from starfeed.model.personal import Erased
+from starfeed.model.records import Reading, Sighting
 
 
 class Inspection(Protocol):
     """A look into a rejected body, which may be broken in any way."""
 
-    is_sound: bool  # False if it can't be taken apart, so that `members` may miss some
+    is_sound: bool  # False if it can't be taken apart, so that `sightings` may miss some
     text: str  # unpacked and decoded, as far as it can be
 
-    def members(self) -> Iterator[Member]:
-        """Those that the body has a record of."""
+    def sightings(self) -> Iterator[Sighting]:
+        """One for each record of a dimension, or of a fact that has personal columns."""
 
-    def redacted(self, erased: Container[Member]) -> bytes:
-        """The body without those members' values, as plain UTF-8. It must be sound."""
+    def redacted(self, erased: Erased) -> bytes:
+        """The body without those values, as plain UTF-8. It must be sound."""
 
-    def properties(self, erased: Container[Member]) -> dict[str, Any]:
-        """The AMQP properties that the model reads, but for those members' values."""
+    def properties(self, erased: Erased) -> dict[str, Any]:
+        """The AMQP properties that the model reads, but for those values."""
 
 
 class Reader(Protocol):

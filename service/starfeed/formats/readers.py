@@ -1,19 +1,20 @@
 """Decodes an envelope, with the reader for its format and its origin."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 from starfeed.errors import ConfigError, RejectionError
 from starfeed.formats.body.opener import Opener
-from starfeed.formats.interface import Inspection, Member, Reader
+from starfeed.formats.interface import Inspection, Reader
 from starfeed.formats.load_records import LoadBuilder
 from starfeed.formats.records import Builder
 from starfeed.formats.rows.reader import RowsReader
 from starfeed.formats.tree.reader import TreeReader
 from starfeed.model.envelope import Envelope, Origin
 from starfeed.model.file import QueueSpec
-from starfeed.model.records import Decoded
+from starfeed.model.personal import Erased
+from starfeed.model.records import Decoded, Sighting
 from starfeed.model.star import Star
 from starfeed.model.weight import LIGHT, LIGHT_BYTES, WeightError, heaviest
 from starfeed.settings import Settings
@@ -99,11 +100,11 @@ class _Unreadable:
     def __init__(self, text: str) -> None:
         self.text = text
 
-    def members(self) -> Iterator[Member]:
+    def sightings(self) -> Iterator[Sighting]:
         return iter(())
 
-    def redacted(self, erased: Container[Member]) -> bytes:
+    def redacted(self, erased: Erased) -> bytes:
         return b""
 
-    def properties(self, erased: Container[Member]) -> dict[str, Any]:
+    def properties(self, erased: Erased) -> dict[str, Any]:
         return {}

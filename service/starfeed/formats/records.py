@@ -5,13 +5,13 @@ from dataclasses import replace
 from datetime import datetime
 
 from starfeed.errors import RejectionError
-from starfeed.formats.interface import Member
 from starfeed.formats.lines import LineBuilder
 from starfeed.formats.raw import Fault, Raw
 from starfeed.formats.references import KeyChecks
 from starfeed.formats.values import ControlValidator, FieldError, Validator
 from starfeed.model.field import Control
-from starfeed.model.records import Record, Values, key_text
+from starfeed.model.personal import pointers
+from starfeed.model.records import Record, Sighting, Values, key_text
 from starfeed.model.star import Table
 from starfeed.model.times import instant
 from starfeed.settings import Settings
@@ -31,6 +31,10 @@ class Builder:
         fields = [field for field in table.fields.values() if field.is_read]
         self._whole = Validator(fields, zone, table.as_of, optional)
         self._key = Validator(key, zone)
+        self._pointers = [
+            Validator([table.all_fields[name] for name in each.fields], zone)
+            for each in table.personal
+        ]
         self._control = ControlValidator(table.controls, zone).typed
         # A delete needs only its key and its time, which for a fact may be its as_of.
         if needs_time:
@@ -59,13 +63,13 @@ class Builder:
     def _is_delete(self, raw: Raw) -> bool:
         return self.table.deletes_all or (_DELETED in raw and bool(self._control(raw, _DELETED)))
 
-    def member(self, raw: Raw) -> Member:
-        """Whose record it is, even if nothing but its key can be read."""
-        try:
-            values = self._key.typed(raw)
-        except FieldError:
-            return self.table.table, None
-        return self.table.table, key_text(tuple(values[name] for name in self.table.key))
+    def sight(self, raw: Raw, lines: Sequence[Raw]) -> Sighting:
+        table, key = self.table, _if_readable(self._key, raw)
+        text = key_text(tuple(key[name] for name in table.key)) if key else None
+        rows = [
+            _if_readable(parts, raw | line) for parts in self._pointers for line in lines or [{}]
+        ]
+        return Sighting((table.table, text), [*dict.fromkeys(pointers(table, {}, rows))])
 
     def build(self, raw: Raw, lines: Sequence[Raw], now: datetime) -> Record:
         table, control = self.table, self._control
@@ -130,3 +134,10 @@ class Builder:
         else:
             place = f"{slot.name.lower()} " if isinstance(slot, Control) else ""
         return RejectionError(error.kind, f"{table.name} {key}: {place}{error.complaint}")
+
+
+def _if_readable(validator: Validator, raw: Raw) -> Values:
+    try:
+        return validator.typed(raw)
+    except FieldError:
+        return {}

@@ -33,6 +33,9 @@ class Entry:
     def is_implied(self) -> bool:
         return self.arrival.kind is ArrivalKind.IMPLIED
 
+    def is_frozen(self, frozen_before: datetime | None) -> bool:
+        return frozen_before is not None and self.wanted_at < frozen_before
+
 
 def entries_of(readings: Iterable[tuple[Reading, Arrival]]) -> defaultdict[str, list[Entry]]:
     """For each table's name, in the order of arrival."""

@@ -9,12 +9,17 @@ from dataclasses import dataclass, field, replace
 
 from starfeed.history.entry import Entry
 from starfeed.history.placing import Placed
-from starfeed.model.records import Key, Record, Values, with_defaults
+from starfeed.model.records import Key, Record, Values, key_text, with_defaults
 from starfeed.model.star import Fact
 
 
 def fold_fact(fact: Fact, log: Sequence[Entry], start: Record | None = None) -> Record:
-    """With exactly the model's columns, whichever the records were logged with."""
+    folded = merged_fact(fact, log, start)
+    return _shown(fact, folded) if fact.defaults and not folded.deleted else folded
+
+
+def merged_fact(fact: Fact, log: Sequence[Entry], start: Record | None = None) -> Record:
+    """Without defaults, and with exactly the model's columns, whichever were logged."""
     last = log[-1].record
     if last.deleted:
         return last
@@ -29,13 +34,12 @@ def fold_fact(fact: Fact, log: Sequence[Entry], start: Record | None = None) -> 
             values |= {n: value for n, value in record.lines[0].items() if n in fact.fields}
         values |= record.values
         lines = _lines_after(fact, lines, record)
-    folded = replace(
+    return replace(
         last,
         values={each.name: values.get(each.name) for each in fact.attributes},
         lines=tuple({name: line.get(name) for name in fact.line_fields} for line in lines.values()),
         removed_lines=None,
     )
-    return _shown(fact, folded) if fact.defaults else folded
 
 
 def _lines_after(fact: Fact, lines: dict[Key, Values], record: Record) -> dict[Key, Values]:
@@ -95,7 +99,11 @@ class FactPlan:
 
     def add(self, placed: Placed, start: Record | None = None) -> None:
         """`start` is the fact as it stands, if it `needs_start` and isn't empty."""
-        fact, last = self.fact, placed.log[-1]
+        fact, key = self.fact, placed.key
+        if not placed.log:  # All its records were taken back.
+            self.replacements.append(Record(fact.table, key_text(key), key, {}, deleted=True))
+            return
+        last = placed.log[-1]
         if placed.is_in_order and not fact.is_partial:
             # It was read under this model, and is whole.
             folded = _shown(fact, last.record) if fact.defaults else last.record

@@ -30,17 +30,27 @@ def append(entries: Iterable[Entry], latest: datetime | None) -> bool:
     return True
 
 
+class Repeat(NamedTuple):
+    """It stays out of the log, but must take its twin's place if that is ever retracted."""
+
+    entry: Entry
+    twin: Entry
+
+
 class Merged(NamedTuple):
     log: list[Entry]  # the old entries and the added ones, in the order of history
     added: list[Entry]  # the new ones that aren't repeats, in the order of arrival
     moved_from: datetime | None  # the earliest time that a logged entry has left or taken
+    repeats: list[Repeat]
 
 
-def merge(log: Sequence[Entry], arrived: Sequence[Entry]) -> Merged:
+def merge(
+    log: Sequence[Entry], arrived: Sequence[Entry], frozen_before: datetime | None = None
+) -> Merged:
     """Places entries among the logged ones of their key.
 
     A replayed entry keeps its first place in the order of arrival. So whatever arrived after it
-    is placed again, as it would have been.
+    is placed again, as it would have been, unless `prune` has frozen it.
     """
     first = min(map(arrival_order, arrived))
     timeline = _Timeline()
@@ -50,18 +60,20 @@ def merge(log: Sequence[Entry], arrived: Sequence[Entry]) -> Merged:
             timeline.keep(entry)
         else:
             pending.append((entry, False))
-    added, moves = [], []
+    added, moves, repeats = [], [], []
     for entry, is_new in sorted(pending, key=lambda each: (arrival_order(each[0]), each[1])):
-        if is_new and timeline.has(entry):
+        if is_new and (twin := timeline.twin_of(entry)):
+            repeats.append(Repeat(entry, twin))
             continue
-        place = timeline.place(entry)
+        place = entry.effective_at if entry.is_frozen(frozen_before) else timeline.place(entry)
         if is_new:
             added.append(entry)
         elif place != entry.effective_at:
             moves.append(min(place, entry.effective_at))
         entry.effective_at = place
         timeline.keep(entry)
-    return Merged(sorted(timeline.entries, key=history_order), added, min(moves, default=None))
+    merged = sorted(timeline.entries, key=history_order)
+    return Merged(merged, added, min(moves, default=None), repeats)
 
 
 class _Timeline:
@@ -97,19 +109,20 @@ class _Timeline:
             return wanted if self._latest is None else max(wanted, self._latest + TICK)
         return max([time, *(effective for own, effective in self._displaced if own <= time)])
 
-    def has(self, entry: Entry) -> bool:
+    def twin_of(self, entry: Entry) -> Entry | None:
         """A, B, A at one time ends as A, so only the last of a tie can be repeated.
 
         A load that is run again meets its own rows, each at its old place in the source.
         """
         tie = self._ties.get(_tie(entry))
         if not tie:
-            return False
+            return None
         rivals = tie[-1:]
         if entry.arrival.kind is ArrivalKind.LOAD:
             after = bisect(tie, _place_in_source(entry), key=_place_in_source)
             rivals += tie[after - 1 : after]
-        return any(rival.record.content() == entry.record.content() for rival in rivals)
+        content = entry.record.content()
+        return next((rival for rival in rivals if rival.record.content() == content), None)
 
 
 def _tie(entry: Entry) -> object:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from starfeed.history.entry import Entry, given
-from starfeed.history.order import Merged, append, merge
+from starfeed.history.entry import Entry, arrival_order
+from starfeed.history.order import Merged, Repeat, append, merge
 from starfeed.history.resume import Start, resume
 from starfeed.model.records import Key
 from starfeed.model.star import Table
@@ -54,7 +54,7 @@ class Placed:
     is_in_order: bool = True  # `log` is `added`, so only the open version matters
     # If logged entries have moved: all the entries that take the place of those from a time on.
     rewrite: tuple[datetime, Sequence[Entry]] | None = None
-    repeats: int = 0
+    repeats: Sequence[Repeat] = ()
     late: int = 0
 
     @property
@@ -69,10 +69,11 @@ def place(
     batch_id: int,
     latest: Latest | None,
     window: Window | None = None,
+    frozen_before: datetime | None = None,
 ) -> Placed | Need:
     """Is called without a window first, and then again with the answer to each `Need`."""
     if window:
-        return _among(table, arrived, window)
+        return _among(table, arrived, window, frozen_before)
     first = arrived[0]
     key, is_replay = first.record.key, first.arrival.batch_id != batch_id
     if latest is None:
@@ -114,21 +115,41 @@ def revisit(
     return Placed(key, (), window.entries[cut:], start, False, False)
 
 
-def whole(log: Sequence[Entry]) -> Placed:
+def whole(key: Key, log: Sequence[Entry]) -> Placed:
     """To fold a key's log from its start."""
-    return Placed(log[0].record.key, (), log, None, False, False)
+    return Placed(key, (), log, None, False, False)
+
+
+def place_again(log: Sequence[Entry], frozen_before: datetime | None) -> Merged | None:
+    """For a whole log that was edited, places each entry as it would have been on arrival.
+
+    None if each is in its place already.
+    """
+    stood = [entry.effective_at for entry in log]
+    free = sorted((e for e in log if not e.is_frozen(frozen_before)), key=arrival_order)
+    for entry in free:
+        entry.effective_at = entry.wanted_at
+    if len(free) == len(log) and append(free, None):
+        merged = Merged(free, free, None, [])
+    elif free:
+        merged = merge([e for e in log if e.is_frozen(frozen_before)], free, frozen_before)
+    else:
+        return None
+    return merged if merged.repeats or stood != [entry.effective_at for entry in log] else None
 
 
 def _further_back(window: Window) -> Need:
     return window.need._replace(look_back=window.need.look_back * _GROWTH)
 
 
-def _among(table: Table, arrived: Sequence[Entry], window: Window) -> Placed | Need:
+def _among(
+    table: Table, arrived: Sequence[Entry], window: Window, frozen_before: datetime | None
+) -> Placed | Need:
     old = window.entries
     first, last = old[0].effective_at, old[-1].effective_at
-    merged = merge(old, arrived)
+    merged = merge(old, arrived, frozen_before)
     if not merged.added:
-        return Placed(arrived[0].record.key, (), (), None, False, False, repeats=given(arrived))
+        return Placed(arrived[0].record.key, (), (), None, False, False, repeats=merged.repeats)
     changed_from = min(entry.effective_at for entry in merged.added)
     changed_from = min(changed_from, merged.moved_from or changed_from)
     found = resume(table, merged.log, merged.added, changed_from)
@@ -162,6 +183,6 @@ def _placed(
         is_first=span is None,
         is_in_order=False,
         rewrite=(span[0], merged.log) if span and merged.moved_from else None,
-        repeats=given(arrived) - given(merged.added),
+        repeats=merged.repeats,
         late=late,
     )

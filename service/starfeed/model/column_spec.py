@@ -1,5 +1,6 @@
 """A column's keys in the model file, as the user writes them."""
 
+import re
 from datetime import date, datetime, timedelta
 from typing import Annotated, Any, Literal
 
@@ -21,9 +22,20 @@ def _duration(value: Any) -> Any:
     return value if span is None else span
 
 
+def _retention(value: Any) -> Any:
+    if value == "0" or (value == 0 and value is not False):
+        return timedelta(0)
+    span = _duration(value)
+    # A stored model has it as ISO 8601 does. A bare number could be in any unit.
+    if not (isinstance(span, timedelta) or re.fullmatch(r"forever|P[\dYMDTHS]+", str(span))):
+        raise ValueError
+    return span
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=1)]
 Markers = Annotated[tuple[Scalar, ...], BeforeValidator(listed)]
 Duration = Annotated[timedelta, Field(ge=timedelta(0)), BeforeValidator(_duration)]
+Retention = Annotated[timedelta | Literal["forever"], BeforeValidator(_retention)]
 
 
 class Section(BaseModel):
@@ -68,6 +80,8 @@ class ColumnSpec(ReadingSpec):
     dimension: str | None = None
     date_key: bool = False
     sql: str | None = None
+    was: str | None = None
+    personal: str | None = None
 
 
 class AttributeSpec(ColumnSpec):
@@ -81,6 +95,13 @@ class AttributeSpec(ColumnSpec):
 
 
 # What another source of a table can't change: how a column is stored, and its history.
-STORAGE_KEYS = {"type", "default", "dimension", "date_key", "sql", "required"} | (
-    AttributeSpec.model_fields.keys() - ColumnSpec.model_fields.keys()
-)
+STORAGE_KEYS = {
+    "type",
+    "default",
+    "dimension",
+    "date_key",
+    "sql",
+    "required",
+    "was",
+    "personal",
+} | (AttributeSpec.model_fields.keys() - ColumnSpec.model_fields.keys())

@@ -112,7 +112,7 @@ class Columns:
 
     def _expand(self, name: str, spec: ColumnSpec) -> list[Field]:
         if spec.sql is not None:
-            if spec.type is None or spec.model_fields_set - {"sql", "type"}:
+            if spec.type is None or spec.model_fields_set - {"sql", "type", "was"}:
                 raise ValueError("a column with sql takes a type and nothing else")
             self._claim(name, name)
             self.generated.append(Generated(name, spec.type, spec.sql))
@@ -139,6 +139,10 @@ class Columns:
             if len(fields) > 1 or fields[0].required:
                 raise ValueError("default is for a single value that isn't required; remove it")
             fields = [replace(fields[0], default=typed(spec.default, fields[0].type, self._zone))]
+        if spec.personal is not None:
+            if isinstance(spec, AttributeSpec):
+                raise ValueError("personal is for a fact; `erase` blanks all of a member's columns")
+            fields = [replace(field, personal=f"{spec.personal}_key") for field in fields]
         if isinstance(spec, AttributeSpec):
             return [self._with_history(field, spec, len(fields)) for field in fields]
         return fields

@@ -24,6 +24,10 @@ class ArrivalKind(IntEnum):
     QUEUE = 4
 
 
+# Message 1200017 is the 17th of batch 12. So numbers rise as the batches do, with no counter.
+MESSAGES_A_BATCH = 100_000
+
+
 class Arrival(NamedTuple):
     """An envelope's place in the order of arrival. A replay keeps it."""
 
@@ -34,9 +38,18 @@ class Arrival(NamedTuple):
     load_id: int | None = None
     load_row: int | None = None  # counts the envelopes of a load, so a second run gives the same
 
+    @property
+    def place(self) -> int | None:
+        """With `batch_id`, it names the envelope. Release 0.1 named few."""
+        return self.message_number or self.load_row
+
 
 class QueueOrigin(NamedTuple):
     queue: str
+
+    def kind(self, star: Star) -> ArrivalKind:
+        is_shared = star.queues[self.queue].ordering == "event_time"
+        return ArrivalKind.SHARED_QUEUE if is_shared else ArrivalKind.QUEUE
 
     def tables(self, star: Star) -> list[Table]:
         return [
@@ -60,6 +73,18 @@ class LoadOrigin:
 
 
 Origin = QueueOrigin | LoadOrigin
+
+
+@dataclass(frozen=True)
+class Span:
+    """Which messages, by their queue and their time of receipt. `until` is not a part of it."""
+
+    queue: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def has(self, moment: datetime) -> bool:
+        return (self.since or moment) <= moment and (self.until is None or moment < self.until)
 
 
 class MessageId(NamedTuple):
@@ -102,6 +127,9 @@ class Envelope:
     message_time: datetime | None = None  # its AMQP timestamp if that is usable, else `received_at`
     fingerprint: bytes | None = None
     message_id: MessageId | None = None
+    # What `headers` reads, as it came, which is far quicker to keep. A reject has only `headers`.
+    routing_key: str = ""
+    header_frame: bytes = b""
 
     decoded: Decoded | None = None  # if its supplier has read it ahead of its batch
     may_repeat: bool = False  # it may have been rejected before, and is then not stored again

@@ -74,6 +74,7 @@ class Field:
     current: bool = False
     inferred: Any = None
     default: Any = None  # shown in place of NULL, and never logged
+    personal: str | None = None  # the reference, by its column, whose erased members blank it
     is_read: bool = True  # False if this source leaves the column as it is
 
     @property

@@ -14,6 +14,7 @@ from starfeed.model.column_spec import (
     Duration,
     Markers,
     Names,
+    Retention,
     Scalar,
     Section,
     listed,
@@ -59,6 +60,7 @@ class TableSpec(Section):
     max_future: Duration = timedelta(days=1)
     timezone: str | None = None
     sources: tuple[SourceSpec, ...] = ()
+    was: str | None = None
 
 
 class DimensionSpec(TableSpec):
@@ -91,6 +93,7 @@ class QueueSpec(Section):
     unread: Literal["count", "reject"] = "count"
     null: Markers = ()
     keep: Markers = ()
+    keep_messages: Retention | None = None  # None leaves it to the warehouse
 
 
 class WarehouseSpec(Section):
@@ -99,6 +102,7 @@ class WarehouseSpec(Section):
     timezone: str = "UTC"
     clock_change: Literal["earlier", "later"] | None = None
     foreign_keys: bool = False
+    keep_messages: Retention = timedelta(days=90)
 
 
 class ModelFile(Section):

@@ -83,6 +83,8 @@ def _explain(section: type[Section], error: ErrorDetails, start: str) -> str:
         return f'{".".join(location)}: write a list of pairs, as in replace = [["^0+", ""]]'
     if error["loc"][-1:] == ("bool",):  # the first kind that a Scalar tries
         return f"{place}.{last}: write one text, number, date, true or false"
+    if last == "keep_messages":
+        return f'{place}.{last}: write a span of time such as "90d", or "forever", or 0'
     if error["type"] == "too_short":
         return f"{place}.{last}: the list is empty; give at least one entry"
     if error["type"] == "model_type":

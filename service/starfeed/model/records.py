@@ -4,14 +4,16 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from starfeed.errors import RejectionError
-from starfeed.model.star import Table
+from starfeed.model.star import Reference, Star, Table
 from starfeed.model.values import canonical, read_value
 
 Key = tuple[Any, ...]
 Values = dict[str, Any]
+Subject = tuple[str, str | None]  # a member or a fact: its table, and its key if that can be read
+Mention = tuple[int, Subject]  # with the number of a message that is about it
 
 # What a batch counts for each table.
 ACTIONS = (
@@ -70,6 +72,23 @@ def key_of(table: Table, business_key: str) -> Key:
     return tuple(read_value(p, kind, None, UTC) for p, kind in zip(parts, kinds, strict=True))
 
 
+class Pointer(NamedTuple):
+    """From a fact that has personal columns to the member that they are about."""
+
+    reference: Reference
+    member: str  # its business key
+
+    def target(self, star: Star) -> tuple[str, str]:
+        return star.dimensions[self.reference.dimension].table, self.member
+
+
+class Sighting(NamedTuple):
+    """Whom a skipped or rejected record is about, even if nothing else of it can be read."""
+
+    subject: Subject
+    pointers: Sequence[Pointer]
+
+
 @dataclass(slots=True)
 class Reading:
     """What one envelope's body gave."""
@@ -79,6 +98,7 @@ class Reading:
     unread: Sequence[str] = ()  # paths of elements that the model doesn't read
     weight: int = field(default=0, compare=False)  # see `weight.py`
     ends: Sequence[Record] = ()  # deletes that no source gave, but that `load --until` implies
+    passed_over: Sequence[Sighting] = field(default=(), compare=False)  # for `erase` to find
 
 
 Decoded = Reading | RejectionError

@@ -15,6 +15,7 @@ from starfeed.model.values import NUMBERS, TypeName
 
 INFERRED_FROM = datetime(1900, 1, 1, tzinfo=UTC)
 UNKNOWN_KEY = 0
+DATE_TABLE = "dim_date"
 BATCH_COLUMNS = ("inserted_batch_id", "updated_batch_id")
 SPAN_COLUMNS = ("valid_from", "valid_to", "is_current", "is_inferred")
 
@@ -139,6 +140,16 @@ class Table(ABC):
         return numbers - keys if self.as_of else set()
 
     @cached_property
+    def personal(self) -> dict[Reference, frozenset[str]]:
+        """A fact's columns that are blanked once it has pointed at an erased member."""
+        fields = self.all_fields.values()
+        found = {
+            each: frozenset(field.name for field in fields if field.personal == each.column)
+            for each in self.references
+        }
+        return {reference: names for reference, names in found.items() if names}
+
+    @cached_property
     def key_types(self) -> dict[str, TypeName]:
         return {name: self.fields[name].type for name in self.key}
 
@@ -256,6 +267,20 @@ class Star:
                 return dimension
         known = ", ".join(self.dimensions)
         raise ConfigError(f"the model has no dimension {name!r}; its dimensions are: {known}")
+
+    def table(self, name: str) -> Table:
+        """By its name in the model or in the database. A dimension comes before a namesake."""
+        for table in self.tables.values():
+            if name in (table.name, table.table):
+                return table
+        known = ", ".join(table.name for table in self.tables.values())
+        raise ConfigError(f"the model has no table {name!r}; its tables are: {known}")
+
+    def retention(self, queue: str) -> timedelta | None:
+        """How long its messages are kept, even if it has left the model. None is for ever."""
+        own = self.queues[queue].keep_messages if queue in self.queues else None
+        span = self.file.warehouse.keep_messages if own is None else own
+        return None if span == "forever" else span
 
     def following(self, parent: Table) -> list[tuple[Dimension, Reference]]:
         pointing = self.pointing_at(parent)

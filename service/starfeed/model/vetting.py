@@ -11,11 +11,11 @@ from starfeed.model.column_spec import AttributeSpec, ColumnSpec, ControlSpec, R
 from starfeed.model.conversion import checked_converter
 from starfeed.model.field import Control, Field
 from starfeed.model.file import DimensionSpec, FactSpec, SourceSpec
-from starfeed.model.mistakes import MistakeError, at
+from starfeed.model.mistakes import MistakeError, at, suggestion
 from starfeed.model.paths import parse_record
 from starfeed.model.reading_keys import markers
 from starfeed.model.sources import Spec, other_sources
-from starfeed.model.star import Star, Table
+from starfeed.model.star import Fact, Star, Table
 from starfeed.model.templates import Template, parse_from
 from starfeed.model.zones import FIRST, LAST
 
@@ -33,6 +33,7 @@ def vet(star: Star) -> None:
             )
     for name, fact in file.facts.items():
         _vet_sources(f"facts.{name}", fact, star.facts[name])
+        _vet_personal(f"facts.{name}", star.facts[name])
     zones = {source.zone for table in star.tables.values() for source in table.sources}
     if file.warehouse.clock_change and zones | {star.zone} == {UTC}:
         raise MistakeError("warehouse.clock_change: no clock changes in UTC; set the timezone")
@@ -40,6 +41,25 @@ def vet(star: Star) -> None:
         if both := sorted(markers(queue.null) & markers(queue.keep)):
             raise MistakeError(
                 f"queues.{name}: {both[0]!r} is in both null and keep; remove it from one"
+            )
+
+
+def _vet_personal(place: str, fact: Fact) -> None:
+    references = [each.column for each in fact.references]
+    keys = {*fact.row_key, *(name for each in fact.references for name in each.fields)}
+    for name, field in fact.all_fields.items():
+        if field.personal is None:
+            continue
+        if field.personal not in references:
+            wanted, *known = (each.removesuffix("_key") for each in (field.personal, *references))
+            raise MistakeError(
+                f"{place}: {name} has personal = {wanted!r}, which is none of this fact's "
+                f"references; {suggestion(wanted, known)}"
+            )
+        if name in keys | fact.demanded:
+            raise MistakeError(
+                f"{place}: {name} can't be personal, since a row can't do without a key, a "
+                "reference, its as_of or a partial fact's required column"
             )
 
 

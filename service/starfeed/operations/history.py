@@ -1,58 +1,69 @@
-"""One member's story: its versions, the changes behind them, and the facts on each."""
+"""One member's or fact's story: its rows, the records behind them, and a member's facts."""
 
 from typing import Any
 
-from starfeed.control.log import read_logs
+from starfeed.control.erased import read_erased_at
+from starfeed.control.log import SHELVES, read_logs
+from starfeed.history.entry import Entry
 from starfeed.model.records import Key, key_text
-from starfeed.model.star import Dimension, Star
+from starfeed.model.star import SPAN_COLUMNS, Dimension, Star, Table
 from starfeed.postgres.connection import Connection
-from starfeed.postgres.sql import etl_table, listed, quote, star_table
+from starfeed.postgres.sql import listed, quote, star_table
 
 
 async def read_history(
-    connection: Connection, star: Star, dimension: Dimension, key: Key
+    connection: Connection, star: Star, table: Table, key: Key
 ) -> dict[str, Any]:
     business_key = key_text(key)
-    matches = " AND ".join(f"{quote(name)} = ${n}" for n, name in enumerate(dimension.key, 1))
-    names = [dimension.surrogate, "valid_from", "valid_to", "is_current", "is_inferred"]
-    names += [
-        *dimension.shown,
-        *dimension.lookup_types,
-        *(each.name for each in dimension.generated),
-    ]
-    async with connection.transaction(isolation="repeatable_read", readonly=True):
-        versions = await connection.fetch(
-            f"""SELECT {listed(names)} FROM {star_table(star, dimension.table)}
-                WHERE {matches} ORDER BY valid_from""",
-            *key,
-        )
-        log = (await read_logs(connection, star, dimension, {business_key: None}))[business_key]
-        erased_at = await connection.fetchval(
-            f"""SELECT erased_at FROM {etl_table(star, "erased")}
-                WHERE table_name = $1 AND business_key = $2""",
-            dimension.table,
-            business_key,
-        )
-        facts = await _facts(connection, star, dimension, [row[0] for row in versions])
-    return {
-        "dimension": dimension.name,
-        "key": dict(zip(dimension.key, key, strict=True)),
-        "erased_at": erased_at,
-        "versions": [dict(row) for row in versions],
-        "changes": [
-            {
-                "at": entry.effective_at,
-                "own_time": entry.record.time,
-                "batch_id": entry.arrival.batch_id,
-                "message_number": entry.arrival.message_number,
-                "load_id": entry.arrival.load_id,
-                "deleted": entry.record.deleted,
-                "values": entry.record.values,
-            }
-            for entry in log
-        ],
-        "facts": facts,
+    story: dict[str, Any] = {
+        "fact" if table.as_of else "dimension": table.name,
+        "key": dict(zip(table.key, key, strict=True)),
     }
+    async with connection.transaction(isolation="repeatable_read", readonly=True):
+        rows = await _rows(connection, star, table, key)
+        for name, shelf in zip(("changes", "retracted"), SHELVES, strict=True):
+            logs = await read_logs(connection, star, table, {business_key: None}, shelf)
+            story[name] = list(map(_described, logs[business_key]))
+        if not isinstance(table, Dimension):
+            return story | {"rows": rows}
+        return story | {
+            "erased_at": await read_erased_at(connection, star, table, business_key),
+            "versions": rows,
+            "facts": await _facts(connection, star, table, [row[table.surrogate] for row in rows]),
+        }
+
+
+def is_known(story: dict[str, Any]) -> bool:
+    return any(story.get(part) for part in ("versions", "changes", "retracted", "erased_at"))
+
+
+async def _rows(connection: Connection, star: Star, table: Table, key: Key) -> list[dict[str, Any]]:
+    names = [name for name in table.value_types if name not in table.key]
+    names += [*table.lookup_types, *(each.name for each in table.generated)]
+    order = table.row_key
+    if isinstance(table, Dimension):
+        names, order = [table.surrogate, *SPAN_COLUMNS, *names], ("valid_from",)
+    matches = " AND ".join(f"{quote(name)} = ${n}" for n, name in enumerate(table.key, 1))
+    rows = await connection.fetch(
+        f"""SELECT {listed(names)} FROM {star_table(star, table.table)}
+            WHERE {matches} ORDER BY {listed(order)}""",
+        *key,
+    )
+    return [dict(row) for row in rows]
+
+
+def _described(entry: Entry) -> dict[str, Any]:
+    record, arrival = entry.record, entry.arrival
+    lines = {"lines": record.lines, "removed_lines": record.removed_lines}
+    return {
+        "at": entry.effective_at,
+        "own_time": record.time,
+        "batch_id": arrival.batch_id,
+        "message_number": arrival.message_number,
+        "load_id": arrival.load_id,
+        "deleted": record.deleted,
+        "values": record.values,
+    } | {name: given for name, given in lines.items() if given}
 
 
 async def _facts(

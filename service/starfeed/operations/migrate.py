@@ -4,19 +4,24 @@ from collections.abc import Callable
 from functools import partial
 
 from starfeed.control.batch import Batch, transaction
-from starfeed.control.log import whole_logs
+from starfeed.control.erased import resample
+from starfeed.control.log import SHELVES, whole_logs
 from starfeed.control.stored import read_stored
 from starfeed.errors import ConfigError
+from starfeed.formats.readers import Readers
 from starfeed.history.facts import fold_fact, lacking
-from starfeed.model.star import Fact, Star
-from starfeed.pipeline.apply import rebuild
+from starfeed.model.star import Fact, Star, Table
+from starfeed.pipeline.erasure import erase_stored, note_pointers
+from starfeed.pipeline.keeping import close_erasure
+from starfeed.pipeline.rebuild import rebuild
 from starfeed.postgres.connection import Connection, require_zone
 from starfeed.postgres.contention import Attempt, without_blocking
 from starfeed.postgres.locks import lock_id
 from starfeed.schema.evolution import Evolution
 from starfeed.schema.footprint import footprint
 from starfeed.schema.migration import execute, plan_migration
-from starfeed.settings import KeyRange
+from starfeed.schema.retyping import convert_logged
+from starfeed.settings import KeyRange, read_settings
 from starfeed.star.facts import measure_rows
 from starfeed.star.lookup import add_unknown_member
 from starfeed.star.repoint import drop_unknown_member, repoint_all, reset_placeholders
@@ -72,14 +77,17 @@ async def _apply(connection: Connection, star: Star, evolution: Evolution) -> No
     last = [each for each in evolution.statements if each in evolution.foreign_keys]
     await execute(connection, [each for each in evolution.statements if each not in last])
     await connection.reload_schema_state()  # prepared statements hold the old types
+    for retyping in evolution.converted:
+        await convert_logged(connection, star, retyping)
     await _move_rows(connection, star, evolution)
     # PostgreSQL won't alter a table that has checks pending.
     await execute(connection, ["SET CONSTRAINTS ALL IMMEDIATE", *last])
 
 
 async def _move_rows(connection: Connection, star: Star, evolution: Evolution) -> None:
+    tables = [*evolution.rebuilt, *evolution.repointed, *evolution.personal]
     optional = {r.dimension for t in star.tables.values() for r in t.references if r.optional}
-    if not (optional or evolution.rebuilt or evolution.repointed or evolution.losses):
+    if not (optional or tables or evolution.losses):
         return
     async with transaction(connection, star, "migrate", locks="") as batch:
         for dimension in star.dimensions.values():
@@ -88,7 +96,7 @@ async def _move_rows(connection: Connection, star: Star, evolution: Evolution) -
         for dimension in star.dimensions.values():
             if dimension in evolution.rebuilt:
                 async for logs in whole_logs(connection, star, dimension):
-                    await rebuild(batch, dimension, logs.values())
+                    await rebuild(batch, dimension, logs)
                 await reset_placeholders(batch, dimension)
         for fact in star.facts.values():
             if fact in evolution.rebuilt:
@@ -100,6 +108,20 @@ async def _move_rows(connection: Connection, star: Star, evolution: Evolution) -
         for dimension in star.dimensions.values():
             if dimension.name not in optional:
                 await drop_unknown_member(batch, dimension)
+        for table in evolution.personal:
+            await _erase_personal(batch, table)
+        await close_erasure(batch, Readers(star, read_settings()))
+
+
+async def _erase_personal(batch: Batch, fact: Table) -> None:
+    """Members may have been erased before these columns were called personal."""
+    for shelf in SHELVES:
+        async for logs in whole_logs(batch.connection, batch.star, fact, shelf):
+            await note_pointers(batch, fact, [entry for log in logs.values() for entry in log])
+            await erase_stored(batch, fact, list(logs))
+    if batch.has_erased:
+        batch.has_erased_facts = True
+        await resample(batch.connection, batch.star, [fact])
 
 
 async def _rebuild_facts(batch: Batch, fact: Fact) -> None:
@@ -114,4 +136,4 @@ async def _rebuild_facts(batch: Batch, fact: Fact) -> None:
                     f"{', '.join(lacking(fact, record))}; nothing was changed, so set "
                     "required = false or a default on that, or send the values first"
                 )
-        await rebuild(batch, fact, logs.values())
+        await rebuild(batch, fact, logs)

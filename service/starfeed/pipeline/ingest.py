@@ -15,20 +15,18 @@ from starfeed.control.rejects import Reject, lock_rejects
 from starfeed.control.unread import count_unread
 from starfeed.errors import RejectionError
 from starfeed.formats.readers import Readers
-from starfeed.model.envelope import Arrival, ArrivalKind, Envelope
+from starfeed.model.envelope import MESSAGES_A_BATCH, Arrival, ArrivalKind, Envelope, QueueOrigin
 from starfeed.model.records import Decoded, Reading
 from starfeed.model.weight import LIGHT, HeavyError
 from starfeed.pipeline.apply import apply_readings
 from starfeed.pipeline.heavy import decode_aside, heavy_work
+from starfeed.pipeline.keeping import close_erasure, keep, skipped_mentions
 from starfeed.pipeline.refusals import Readings, apply_all_but_refused
 from starfeed.pipeline.rejects import store_rejects
 from starfeed.postgres.connection import ConflictError, Connection, translated
 from starfeed.postgres.locks import lock_logs, lock_tables
 from starfeed.telemetry import metrics
 
-# Message 1200017 is the 17th of batch 12. So numbers rise as the batches do, with no counter.
-_MESSAGES_A_BATCH = 100_000
-_KINDS = {"queue": ArrivalKind.QUEUE, "event_time": ArrivalKind.SHARED_QUEUE}
 _arrival = partial(tuple.__new__, Arrival)  # Twice as quick as `Arrival` itself.
 
 
@@ -108,8 +106,9 @@ class _Attempt:
     def __init__(self, batch: Batch, readers: Readers, intake: Intake, is_heavy: bool) -> None:
         self._batch, self._readers, self._intake, self._is_heavy = batch, readers, intake, is_heavy
         self._outcome = Outcome(batch)
-        self._kinds = {name: _KINDS[spec.ordering] for name, spec in batch.star.queues.items()}
+        self._kinds = {name: QueueOrigin(name).kind(batch.star) for name in batch.star.queues}
         self._rejections: dict[int, RejectionError] = {}
+        self._accepted: list[tuple[Envelope, Arrival]] = []
 
     async def run(self) -> Outcome:
         batch, intake, outcome = self._batch, self._intake, self._outcome
@@ -138,6 +137,8 @@ class _Attempt:
         outcome.rejects, known = await store_rejects(
             batch, self._readers, admitted, rejected, intake.is_correction
         )
+        await keep(batch, self._accepted)
+        await close_erasure(batch, self._readers)
         batch.messages = len(intake.envelopes) + intake.repeats
         batch.repeats = batch.messages - len(numbers) + known
         batch.rejects = len(rejected) - known
@@ -173,7 +174,7 @@ class _Attempt:
         if (queue := envelope.origin.queue) is None:
             load = self._batch.load_id, envelope.load_row
             return _arrival((ArrivalKind.LOAD, batch_id, None, None, *load))
-        number += batch_id * _MESSAGES_A_BATCH + 1
+        number += batch_id * MESSAGES_A_BATCH + 1
         return _arrival((self._kinds[queue], batch_id, number, envelope.message_time, None, None))
 
     async def _apply(self, readings: Readings) -> None:
@@ -186,11 +187,16 @@ class _Attempt:
             await apply_readings(batch, readings.values(), max_weight)
         self._rejections |= refused
         unread: dict[str | None, Counter[str]] = {}
-        for number, (reading, _) in readings.items():
-            if (reading.skipped or reading.unread) and number not in refused:
+        envelopes = self._intake.envelopes
+        for number in refused:
+            del readings[number]
+        for number, (reading, arrival) in readings.items():
+            self._accepted.append((envelopes[number], arrival))
+            if reading.skipped or reading.unread:
                 batch.skipped += reading.skipped
-                queue = self._intake.envelopes[number].origin.queue
-                unread.setdefault(queue, Counter()).update(reading.unread)
+                unread.setdefault(envelopes[number].origin.queue, Counter()).update(reading.unread)
+                if message := arrival.message_number:
+                    batch.mentions |= skipped_mentions(batch.star, message, reading.passed_over)
         for queue, paths in unread.items():
             self._outcome.unread += paths
             if queue is not None:

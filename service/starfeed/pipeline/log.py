@@ -1,11 +1,9 @@
 """Writes a table's new entries to its log, in pages that are bounded by weight."""
 
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
 
 from starfeed.control.batch import Batch
-from starfeed.control.erased import erased_among
 from starfeed.control.log import (
     measure,
     read_latest,
@@ -13,10 +11,16 @@ from starfeed.control.log import (
     remove_entries,
     write_entries,
 )
-from starfeed.history.entry import Entry
+from starfeed.control.mentions import mentions_of
+from starfeed.control.repeats import log_repeats, write_repeats
+from starfeed.errors import RejectionError
+from starfeed.history.entry import Entry, given
+from starfeed.history.frozen import repeats_what_stands
+from starfeed.history.order import Repeat
 from starfeed.history.placing import Need, Placed, Window, place, revisit
-from starfeed.model.records import Key, key_text
+from starfeed.model.records import Key, RefusedKeysError, key_text
 from starfeed.model.star import Table
+from starfeed.model.zones import FIRST
 from starfeed.pipeline.pages import pages
 
 
@@ -27,18 +31,57 @@ async def log_entries(
     arrived: dict[str, list[Entry]] = {}
     for entry in entries:
         arrived.setdefault(entry.record.business_key, []).append(entry)
-    if batch.has_erased:
-        for _, key in await erased_among(batch, [(table.table, key) for key in arrived]):
-            for entry in arrived[key]:
-                entry.record = replace(entry.record, values={})
+    if before := batch.frozen_before:
+        await _turn_away_frozen(batch, table, arrived, before, max_weight)
+    # Between a repeat and its twin, a replayed record would make the repeat count.
+    if replayed := [
+        key for key, own in arrived.items() if own[0].arrival.batch_id != batch.batch_id
+    ]:
+        await log_repeats(batch, table, replayed)
     latest, batch_id = await read_latest(batch, table, list(arrived)), batch.batch_id
 
     def decide(key: str, window: Window) -> Placed | Need:
-        return place(table, arrived[key], batch_id, latest[key], window)
+        return place(table, arrived[key], batch_id, latest[key], window, before)
 
     first = [place(table, own, batch_id, latest.get(key)) for key, own in arrived.items()]
     async for page in _decided(batch, table, zip(arrived, first, strict=True), decide, max_weight):
         yield await _write(batch, table, page)
+
+
+async def _turn_away_frozen(
+    batch: Batch, table: Table, arrived: dict[str, list[Entry]], before: datetime, max_weight: int
+) -> None:
+    """Takes out of `arrived` those that only repeat frozen history, and refuses the others."""
+    late = [key for key, own in arrived.items() if any(each.is_frozen(before) for each in own)]
+    refusals, repeats = {}, []
+    async for logs in paged_logs(batch, table, late, max_weight):
+        for key, log in logs.items():
+            own = arrived.pop(key)
+            if rest := [entry for entry in own if not entry.is_frozen(before)]:
+                arrived[key] = rest
+            for entry in (entry for entry in own if entry.is_frozen(before)):
+                repeats.append(entry)
+                if not repeats_what_stands(table, log, before, entry):
+                    refusals[key] = RejectionError(
+                        "too_late",
+                        f"{table.name} {key[:80]}: its time, {entry.wanted_at.isoformat()}, is "
+                        f"before {before.isoformat()}, up to which `prune` has frozen history; "
+                        "give it a later time, or drop it",
+                    )
+    if refusals:
+        raise RefusedKeysError(table.table, refusals)
+    batch.counts[table.table]["unchanged"] += given(repeats)
+    batch.mentions.update(mentions_of(repeats))
+
+
+async def paged_logs(
+    batch: Batch, table: Table, keys: Sequence[str], max_weight: int
+) -> AsyncIterator[dict[str, list[Entry]]]:
+    """These keys' whole logs."""
+    extents = await measure(batch, table, dict.fromkeys(keys, Need(FIRST, 1, None)))
+    sizes = {key: (each.entries, each.text_bytes) for key, each in extents.items()}
+    for some in pages(table, sizes, "records", max_weight):
+        yield await read_logs(batch.connection, batch.star, table, dict.fromkeys(some))
 
 
 async def revisit_logs(
@@ -92,16 +135,20 @@ async def _decided(
 async def _write(batch: Batch, table: Table, page: list[Placed]) -> list[Placed]:
     """Gives those that have added to the log."""
     entries: list[Entry] = []
+    repeats: list[Repeat] = []
     rewritten = {}
     counts = batch.counts[table.table]
     for placed in page:
         if placed.is_in_order:
             entries += placed.added
             continue
-        counts.update(unchanged=placed.repeats, late=placed.late)
+        repeats += placed.repeats
+        counts["late"] += placed.late
         if placed.rewrite:
             rewritten[placed.added[0].record.business_key] = placed.rewrite[0]
         entries += placed.rewrite[1] if placed.rewrite else placed.added
     await remove_entries(batch, table, rewritten)
-    await write_entries(batch, table, entries)
+    await write_entries(batch, entries)
+    await write_repeats(batch, table, repeats)
+    counts["unchanged"] += given(entry for entry, _ in repeats)
     return [placed for placed in page if placed.added]

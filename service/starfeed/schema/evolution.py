@@ -1,17 +1,18 @@
 """What it takes to bring the star's tables from one model to another."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 from sqlalchemy.schema import AddConstraint, CreateColumn, CreateIndex, CreateTable
 
-from starfeed.model.star import Dimension, Fact, Star, Table
-from starfeed.postgres.sql import etl_table, literal, quote, star_table
+from starfeed.model.star import DATE_TABLE, Dimension, Fact, Star, Table
+from starfeed.postgres.sql import quote, star_table
+from starfeed.schema import logged
+from starfeed.schema.retyping import WIDENINGS, Retyping
 from starfeed.schema.tables import ddl, star_tables, view_ddl
-from starfeed.star.calendar import DATE_TABLE
 
-_VALUE_TABLES = ("change", "incomplete_fact")  # of etl, with the values that records gave
-_WIDENINGS = {("integer", "bigint"), ("integer", "numeric"), ("bigint", "numeric")}
+_Why = Mapping[tuple[str, str], str]  # a table's column can't change its type
 
 
 @dataclass
@@ -27,12 +28,23 @@ class Evolution:
     foreign_keys: set[str] = field(default_factory=set)
     rebuilt: list[Table] = field(default_factory=list)  # folded again from the change log
     repointed: list[Table] = field(default_factory=list)  # keys into others recomputed
+    converted: list[Retyping] = field(default_factory=list)  # in the log, before the rebuild
+    personal: list[Table] = field(default_factory=list)  # facts that have new personal columns
+    stale_queues: list[str] = field(default_factory=list)  # which call for `reprocess`
 
 
-def evolve(old: Star | None, new: Star) -> Evolution:
+def evolve(old: Star | None, new: Star, obstacles: Mapping[Retyping, str | None]) -> Evolution:
+    """`obstacles` has each change of type, and why it can't be carried out, if it can't."""
     before = old.tables if old else {}
-    kept = {n for n, t in new.tables.items() if n in before and _same_grain(before[n], t)}
+    why = {(each.table.table, each.name): text for each, text in obstacles.items() if text}
+    kept = {
+        name
+        for name, table in new.tables.items()
+        if name in before and before[name].row_key == table.row_key
+        if all((name, part) not in why for part in table.row_key)
+    }
     evolution = Evolution(kept)
+    evolution.converted = [r for r, text in obstacles.items() if not text and r.table.table in kept]
     add = evolution.statements.append
     tables = star_tables(new)
     old_extras = _extras(old, star_tables(old), kept) if old else {}
@@ -43,10 +55,11 @@ def evolve(old: Star | None, new: Star) -> Evolution:
         add(ddl(CreateTable(tables[DATE_TABLE])))
     for table in reversed(before.values()):
         if table.table not in kept:
-            _drop(evolution, new, table)
+            _drop(evolution, new, table, why)
     for name, table in new.tables.items():
         if old and name in kept:
-            _alter(evolution, old, new, table, tables[name])
+            _alter(evolution, old, new, table, tables[name], why)
+            _follow_personal(evolution, new, before[name], table)
             if _has_new_parent(evolution, new, table) and table not in evolution.rebuilt:
                 evolution.rebuilt.append(table)
             if _key_sources(old, before[name], kept) != _key_sources(new, table, set(new.tables)):
@@ -63,20 +76,22 @@ def evolve(old: Star | None, new: Star) -> Evolution:
     return evolution
 
 
-def _same_grain(old: Table, new: Table) -> bool:
-    return old.row_key == new.row_key and all(
-        _keeps(old.value_types[n], new.value_types[n]) for n in new.row_key if n in new.value_types
-    )
+def _follow_personal(evolution: Evolution, star: Star, old: Table, new: Table) -> None:
+    parents = {name for name, each in star.dimensions.items() if each.table in evolution.kept}
+    standing = [each for each in old.personal if each.dimension in parents]
+    wanted = {(each.column, each.dimension): names for each, names in new.personal.items()}
+    had = {(each.column, each.dimension): old.personal[each] for each in standing}
+    for each in old.personal:
+        if (each.column, each.dimension) not in wanted.keys() & had.keys():
+            evolution.statements.append(logged.forget_pointers(star, new.table, each.column))
+    if any(not names <= had.get(reference, set()) for reference, names in wanted.items()):
+        evolution.personal.append(new)
 
 
 def _has_new_parent(evolution: Evolution, star: Star, table: Table) -> bool:
     """Whether it follows a dimension whose versions will change."""
     parents = [star.dimensions[each.dimension] for each in table.references if each.follows]
     return any(each in evolution.rebuilt or each.table not in evolution.kept for each in parents)
-
-
-def _keeps(old_type: str, new_type: str | None) -> bool:
-    return old_type == new_type or (old_type, new_type) in _WIDENINGS
 
 
 def _extras(
@@ -116,30 +131,42 @@ def _key_sources(star: Star, table: Table, standing: set[str]) -> object:
     )
 
 
-def _drop(evolution: Evolution, star: Star, table: Table) -> None:
+def _drop(evolution: Evolution, star: Star, table: Table, why: _Why) -> None:
     again = " and make it again, empty, under its new key" if table.table in star.tables else ""
-    evolution.losses.append(f"drop {table.table}{again}")
+    evolution.losses.append(f"drop {table.table}{again}{_since(why, table, *table.row_key)}")
     evolution.statements += [f"DROP VIEW IF EXISTS {star_table(star, v)}" for v in table.views]
     evolution.statements.append(f"DROP TABLE {star_table(star, table.table)}")
-    evolution.statements += [
-        f"DELETE FROM {etl_table(star, name)} WHERE table_name = {literal(table.table)}"
-        for name in (*_VALUE_TABLES, *([] if again else ["erased"]))
-    ]
+    evolution.statements += logged.forget_table(star, table.table, with_erased=not again)
 
 
-def _alter(evolution: Evolution, old_star: Star, star: Star, new: Table, table: sa.Table) -> None:
+def _since(why: _Why, table: Table, *names: str) -> str:
+    return "".join(f" ({why[table.table, name]})" for name in names if (table.table, name) in why)
+
+
+def _alter(
+    evolution: Evolution, old_star: Star, star: Star, new: Table, table: sa.Table, why: _Why
+) -> None:
     old = old_star.tables[new.table]
     old_types, new_types = old.value_types | old.lookup_types, new.value_types | new.lookup_types
     old_fields, new_fields = old.all_fields, new.all_fields
+    shows = new.shown if isinstance(new, Dimension) else {}  # `previous_` and `current_` columns
+    field_of = {name: shows[name].name if name in shows else name for name in new_types}
+    converted = {each.name: each for each in evolution.converted if each.table is new}
     dropped = [
         name
         for name, kind in old_types.items()
-        if not _keeps(kind, new_types.get(name)) or (name in old_fields) != (name in new_fields)
+        if name not in new_types
+        or (name in old_fields) != (name in new_fields)
+        or not (
+            kind == new_types[name]
+            or (kind, new_types[name]) in WIDENINGS
+            or field_of[name] in converted
+        )
     ]
-    widened = [n for n, kind in old_types.items() if n not in dropped and kind != new_types[n]]
+    changed = [n for n, kind in old_types.items() if n not in dropped and kind != new_types[n]]
     added = [name for name in new_types if name not in old_types or name in dropped]
     # PostgreSQL won't retype a column under a generated one, and these lose nothing when remade.
-    retyped = [quote(name)[1:-1].lower() for name in {*widened, *(set(dropped) & set(added))}]
+    retyped = [quote(name)[1:-1].lower() for name in {*changed, *(set(dropped) & set(added))}]
     stay = {
         each
         for each in set(old.generated) & set(new.generated)
@@ -151,33 +178,29 @@ def _alter(evolution: Evolution, old_star: Star, star: Star, new: Table, table: 
     dropped = [each.name for each in old.generated if each not in stay] + dropped
     added += [each.name for each in new.generated if each not in stay]
 
-    evolution.losses += [f"drop the values of {new.table}.{name}" for name in lost]
+    evolution.losses += [
+        f"drop the values of {new.table}.{name}{_since(why, new, name)}" for name in lost
+    ]
     add, alter = evolution.statements.append, f"ALTER TABLE {star_table(star, new.table)}"
-    for view in new.views if dropped or widened else ():
+    for view in new.views if dropped or changed else ():
         evolution.replaced_views.append(view)
         add(f"DROP VIEW IF EXISTS {star_table(star, view)}")
     for name in dropped:
         add(f"{alter} DROP COLUMN {quote(name)}")
-    for name in widened:
-        add(f"{alter} ALTER COLUMN {quote(name)} TYPE {new_types[name]}")
+    for name in changed:
+        using = ""
+        if retyping := converted.get(field_of[name]):  # But for a key, the rebuild fills it.
+            cast = f"{quote(name)}::text::{new_types[name]}"
+            using = f" USING {cast if retyping.is_key else 'NULL'}"
+        add(f"{alter} ALTER COLUMN {quote(name)} TYPE {new_types[name]}{using}")
     for name in added:
         add(f"{alter} ADD COLUMN {ddl(CreateColumn(table.c[name]))}")
-    if dropped or widened or added:
+    if dropped or changed or added:
         evolution.statements += view_ddl(star, new)
     if lost:
-        evolution.statements += [_forget(star, each, new, lost) for each in _VALUE_TABLES]
-    if _shape(old, old) != _shape(new, old) or (lost and isinstance(new, Dimension)):
+        evolution.statements += logged.forget_columns(star, new.table, lost)
+    if converted or _shape(old, old) != _shape(new, old) or (lost and isinstance(new, Dimension)):
         evolution.rebuilt.append(new)
-
-
-def _forget(star: Star, control_table: str, table: Table, names: list[str]) -> str:
-    """Takes these columns' values out of the log, or out of the facts that are put aside."""
-    gone = f"ARRAY[{', '.join(map(literal, names))}]"
-    return f"""UPDATE {etl_table(star, control_table)} SET "values" = "values" - {gone},
-    lines = coalesce((
-        SELECT jsonb_agg(line - {gone} ORDER BY number)
-        FROM jsonb_array_elements(lines) WITH ORDINALITY AS old(line, number)), lines)
-WHERE table_name = {literal(table.table)}"""
 
 
 def _shape(table: Table, old: Table) -> object:

@@ -5,12 +5,11 @@ Readers are kept only from what is altered: a rebuild, or a new table, lets them
 
 import re
 
-from starfeed.model.star import Star
+from starfeed.model.star import DATE_TABLE, Star
 from starfeed.postgres.connection import Connection
 from starfeed.postgres.contention import TableLock
 from starfeed.postgres.sql import star_table
 from starfeed.schema.evolution import Evolution
-from starfeed.star.calendar import DATE_TABLE
 
 _NAME = r'(?:"(?:[^"]|"")+"|[^\W\d]\w*)'
 _RELATION = rf"({_NAME}\.{_NAME})"

@@ -13,8 +13,11 @@ from starfeed.errors import ConfigError
 from starfeed.model.load import stored_model
 from starfeed.model.star import Dimension, Star
 from starfeed.postgres.connection import Connection
-from starfeed.postgres.sql import literal, quote, star_table
+from starfeed.postgres.sql import quote, star_table
 from starfeed.schema.evolution import Evolution, evolve
+from starfeed.schema.renames import Renaming, rename
+from starfeed.schema.rereading import stale_queues
+from starfeed.schema.retyping import Retyping, obstacle, retypings
 from starfeed.settings import KeyRange
 
 
@@ -32,8 +35,19 @@ async def plan_migration(
             f"this etl_schema has the control tables of the star in schema {old.schema!r}; "
             "set schema back to that, or give the new star an etl_schema of its own"
         )
-    evolution = evolve(old, star)
-    await _check_room(connection, star, evolution.created)
+    renaming = rename(old, star) if old else Renaming(star)
+    obstacles: dict[Retyping, str | None] = {}
+    for retyping in retypings(renaming.star, star):
+        obstacles[retyping] = (
+            "to convert them, upgrade with the old type first"
+            if is_format_1
+            else await obstacle(connection, renaming, retyping)
+        )
+    evolution = evolve(old and renaming.star, star, obstacles)
+    if old and not is_format_1:
+        evolution.stale_queues = stale_queues(old, star, evolution.kept)
+    freed = {was for (name, column), was in renaming.stored.items() if was != name and not column}
+    await _check_room(connection, star, [name for name in evolution.created if name not in freed])
     first = []
     for schema in dict.fromkeys((star.etl_schema, star.schema)):
         # Even IF NOT EXISTS would need the right to create schemas.
@@ -41,17 +55,17 @@ async def plan_migration(
             first.append(f"CREATE SCHEMA {quote(schema)}")
     if stored is None or stored.revision != REVISION:
         first.append(_etl_upgrade(star, old, stored.revision if stored else None))
-    evolution.statements[:0] = first
+    evolution.statements[:0] = first + renaming.statements
     for view in evolution.replaced_views:
-        evolution.statements += await _grants(connection, star_table(star, view))
-    evolution.statements += await _indexes(connection, star, evolution.remade)
+        evolution.statements += await _grants(connection, renaming, view)
+    evolution.statements += await _indexes(connection, renaming, evolution.remade)
     old_range = stored.key_range if stored else None
     new_range = str(key_range) if key_range else old_range
     for dimension in star.dimensions.values() if new_range else ():
         is_new = dimension.table not in evolution.kept
         if new_range and (is_new or new_range != old_range):
             evolution.statements.append(
-                await _range(connection, star, dimension, new_range, is_new)
+                await _range(connection, renaming, dimension, new_range, is_new)
             )
     if evolution.statements or stored is None or (stored.hash, old_range) != (star.hash, new_range):
         evolution.statements.append(store_model_sql(star, new_range))
@@ -116,19 +130,22 @@ async def _check_room(connection: Connection, star: Star, names: list[str]) -> N
             )
 
 
-async def _grants(connection: Connection, view: str) -> list[str]:
+async def _grants(connection: Connection, renaming: Renaming, view: str) -> list[str]:
     rows = await connection.fetch(
-        """SELECT format('GRANT %s ON %s TO %s%s', privilege_type, $1::text,
+        """SELECT format('GRANT %s ON %s TO %s%s', privilege_type, $2::text,
                       CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
                       CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
            FROM pg_class, aclexplode(relacl)
            WHERE oid = to_regclass($1::text) AND grantee <> relowner""",
-        view,
+        star_table(renaming.star, renaming.stored_name(view)),
+        star_table(renaming.star, view),
     )
     return [row[0] for row in rows]
 
 
-async def _indexes(connection: Connection, star: Star, columns: list[tuple[str, str]]) -> list[str]:
+async def _indexes(
+    connection: Connection, renaming: Renaming, columns: list[tuple[str, str]]
+) -> list[str]:
     """Users' indexes on these (table, column), which PostgreSQL drops with the column."""
     rows = await connection.fetch(
         """SELECT DISTINCT pg_get_indexdef(indexrelid)
@@ -136,27 +153,27 @@ async def _indexes(connection: Connection, star: Star, columns: list[tuple[str, 
            JOIN pg_attribute ON attrelid = to_regclass(relation) AND attname = name
            JOIN pg_depend ON refobjid = attrelid AND refobjsubid = attnum
            JOIN pg_index ON indexrelid = objid AND classid = 'pg_class'::regclass""",
-        [star_table(star, table) for table, _ in columns],
-        [name for _, name in columns],
+        [star_table(renaming.star, renaming.stored_name(table)) for table, _ in columns],
+        [renaming.stored_name(table, name) for table, name in columns],
     )
     return [row[0] for row in rows]
 
 
 async def _range(
-    connection: Connection, star: Star, dimension: Dimension, key_range: str, is_new: bool
+    connection: Connection, renaming: Renaming, dimension: Dimension, key_range: str, is_new: bool
 ) -> str:
     low, high = map(int, key_range.split("-"))
-    table, column = star_table(star, dimension.table), quote(dimension.surrogate)
+    table, column = star_table(renaming.star, dimension.table), quote(dimension.surrogate)
     used = None
     if not is_new:
+        stored = star_table(renaming.star, renaming.stored_name(dimension.table))
+        key = renaming.stored_name(dimension.table, dimension.surrogate)
         used = await connection.fetchval(
             f"""SELECT max(key) FROM (
-                    SELECT max({column}) FROM {table} WHERE {column} BETWEEN $1 AND $2 UNION ALL
-                    SELECT pg_sequence_last_value(pg_get_serial_sequence(
-                        {literal(table)}, {literal(dimension.surrogate)}))
+                    SELECT max({quote(key)}) FROM {stored} WHERE {quote(key)} BETWEEN $1 AND $2
+                    UNION ALL SELECT pg_sequence_last_value(pg_get_serial_sequence($3, $4))
                 ) AS used(key) WHERE key BETWEEN $1 AND $2""",
-            low,
-            high,
+            *(low, high, stored, key),
         )
     if used == high:
         raise ConfigError(f"{dimension.table} has used up {key_range}; widen STARFEED_KEY_RANGE")

@@ -6,9 +6,9 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 
-from starfeed.model.star import BATCH_COLUMNS, Dimension, Fact, Star, Table
+from starfeed.model.star import BATCH_COLUMNS, DATE_TABLE, Dimension, Fact, Star, Table
 from starfeed.postgres.sql import star_table
-from starfeed.star.calendar import DATE_COLUMNS, DATE_TABLE
+from starfeed.star.calendar import DATE_COLUMNS
 
 DIALECT = PGDialect_asyncpg()  # type: ignore[no-untyped-call]
 

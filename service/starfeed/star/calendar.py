@@ -3,10 +3,8 @@
 from collections.abc import Iterable
 
 from starfeed.control.batch import Batch
-from starfeed.model.star import BATCH_COLUMNS
+from starfeed.model.star import BATCH_COLUMNS, DATE_TABLE
 from starfeed.postgres.sql import listed, star_table
-
-DATE_TABLE = "dim_date"
 
 
 def date_key_sql(day: str) -> str:

@@ -9,9 +9,9 @@ from starfeed.history.plan import Plan
 from starfeed.model.records import Key
 from starfeed.model.star import BATCH_COLUMNS
 from starfeed.postgres.sql import assigned, quote, same, star_table, unnest
+from starfeed.star.inferred import drop_unreferenced
 from starfeed.star.lookup import member_columns, new_keys
 from starfeed.star.trial import Statement, try_inserts, try_rows
-from starfeed.star.versions import unreferenced
 
 _END = {"valid_to": "timestamptz"}
 _SPAN = {"valid_from": "timestamptz"} | _END
@@ -116,10 +116,4 @@ async def _repoint(batch: Batch, plan: Plan) -> None:
                 FROM {unnest(types, 2)} WHERE {condition}""",
             rows,
         )
-    if plan.orphans:
-        await batch.connection.execute(
-            f"""DELETE FROM {star_table(batch.star, plan.dimension.table)} AS version
-                WHERE {quote(plan.dimension.surrogate)} = ANY($1::bigint[])
-                {unreferenced(batch.star, plan.dimension)}""",
-            plan.orphans,
-        )
+    await drop_unreferenced(batch, plan.dimension, plan.orphans)

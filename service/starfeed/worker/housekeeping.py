@@ -4,6 +4,7 @@ import time
 
 from starfeed.control.checkpoints import prune
 from starfeed.model.star import Star
+from starfeed.operations.messages import expire
 from starfeed.telemetry import metrics
 from starfeed.worker.feed import Feed
 from starfeed.worker.report import report_backlog
@@ -30,6 +31,7 @@ class Housekeeping:
             self._next_round = now + _ROUND_SECONDS  # in case they fail
             await self._session.run(lambda c: report_backlog(c, star, queue))
             more = await self._session.run(lambda c: prune(c, star, queue))
+            more |= await self._session.run(lambda c: expire(c, star, queue))
             # On a big warehouse these counts take a while, and must stay a small part of the work.
             spent = time.monotonic() - now
             rest = spent if more else min(max(_ROUND_SECONDS, 100 * spent), _MAX_REST_SECONDS)

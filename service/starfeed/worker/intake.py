@@ -1,17 +1,15 @@
 """Supplies a queue's deliveries to the pipeline, as envelopes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache
-from types import MethodType
-from typing import Any
 
 from starfeed.broker.delivery import Delivery, ticks
+from starfeed.broker.labels import headers_of, label
 from starfeed.control.batch import Batch
 from starfeed.control.checkpoints import Checkpoint, Position
 from starfeed.formats.readers import Readers
-from starfeed.model.envelope import Envelope, Label, MessageId, QueueOrigin
+from starfeed.model.envelope import Envelope, MessageId, QueueOrigin
 from starfeed.model.records import Reading
 from starfeed.model.star import Star
 from starfeed.model.weight import LIGHT
@@ -23,7 +21,6 @@ from starfeed.worker.clock import Clock
 
 # An earlier timestamp is a default, or a count of something other than seconds.
 _FIRST_USABLE = datetime(1979, 1, 1, tzinfo=UTC)
-_label = lru_cache(maxsize=64)(Label)  # Finding one is quicker than making it.
 
 
 @dataclass
@@ -89,12 +86,14 @@ class QueueLoader:
         return Envelope(
             self._origin,
             delivery.body,
-            MethodType(_headers, (properties, delivery.routing_key)),  # a light `partial`
-            _label(properties.content_type, properties.content_encoding),
+            headers_of(properties, delivery.routing_key),
+            label(properties.content_type, properties.content_encoding),
             received_at,
             sent if sent and _FIRST_USABLE <= sent <= received_at else received_at,
             delivery.fingerprint(),
             MessageId(message_id, delivery.body_digest) if message_id else None,
+            delivery.routing_key,
+            delivery.header_frame,
             delivery.rejection,
         )
 
@@ -116,9 +115,3 @@ class QueueLoader:
         if deliveries:
             self.position = Position(batch.batch_id, deliveries[-1].stream_offset())
         return batch
-
-
-def _headers(of_message: tuple[Iterable[tuple[str, Any]], str]) -> dict[str, Any]:
-    properties, routing_key = of_message
-    given = {name: value for name, value in properties if value not in (None, "")}
-    return given | {"routing_key": routing_key}

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from starfeed.formats.body.marks import GZIP_MARK, looks_like_json, looks_like_xml
+from starfeed.model.envelope import Envelope
 
 _GZIP_BITS = 16 + zlib.MAX_WBITS
 _PIECE = 2**16
@@ -68,3 +69,9 @@ def _inflated(body: bytes, limit: int) -> Unpacked:
     if len(data) > limit or (stream.eof and not stream.unused_data):
         return Unpacked(data)
     return Unpacked(data, _FAULT.format("deflate"))
+
+
+def readable(envelope: Envelope, limit: int) -> bytes:
+    """Its body, for a person to read. It may end soon after `limit`."""
+    body = bytes(envelope.body)
+    return unpacked(body, says_deflate(envelope.label.content_encoding), limit).data or body

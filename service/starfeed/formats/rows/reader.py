@@ -1,16 +1,16 @@
 """Rows of text cells, from a delimited file or a query, to records."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
 from starfeed.errors import ConfigError, RejectionError
-from starfeed.formats.interface import Member
 from starfeed.formats.rows.body import Row, Rows, as_csv, from_csv
 from starfeed.formats.rows.table import TableColumns, match_tables
 from starfeed.model.envelope import Envelope, LoadOrigin
 from starfeed.model.field import slot_of
-from starfeed.model.records import Reading
+from starfeed.model.personal import Erased
+from starfeed.model.records import Reading, Sighting
 from starfeed.model.star import Star
 from starfeed.settings import Settings
 
@@ -88,26 +88,27 @@ class RowsInspection:
         self._header, self._rows, self._tables = header, rows, tables
         self.is_sound = bool(rows) and all(len(row) == len(header) for row in rows)
 
-    def members(self) -> Iterator[Member]:
-        return (member for member, _ in self._records())
+    def sightings(self) -> Iterator[Sighting]:
+        return (sighting for sighting, _ in self._records())
 
-    def _records(self) -> Iterator[tuple[Member, list[str]]]:
+    def _records(self) -> Iterator[tuple[Sighting, list[str]]]:
         padding = [""] * len(self._header)
         for each in self._tables:
-            for row in () if each.table.as_of else self._rows:
-                yield each.builder.member(each.raw([*row, *padding])), row
+            for row in self._rows if not each.table.as_of or each.table.personal else ():
+                cells = [*row, *padding]
+                lines = each.lines([cells]) if each.table.lines else ()
+                yield each.builder.sight(each.raw(cells), lines), row
 
-    def redacted(self, erased: Container[Member]) -> bytes:
-        for (dimension, _), row in [each for each in self._records() if each[0] in erased]:
+    def redacted(self, erased: Erased) -> bytes:
+        for (subject, _), row in [each for each in self._records() if each[0].subject in erased]:
             needed = {
                 number
                 for each in self._tables
                 for place, number in each.columns.items()
-                if each.table.table != dimension
-                or slot_of(place) not in [field.name for field in each.table.attributes]
+                if each.table.table != subject[0] or slot_of(place) not in erased[subject]
             }
             row[:] = [cell if number in needed else "" for number, cell in enumerate(row)]
         return as_csv([self._header, *self._rows])
 
-    def properties(self, erased: Container[Member]) -> dict[str, Any]:
+    def properties(self, erased: Erased) -> dict[str, Any]:
         return {}

@@ -154,7 +154,7 @@ class TableColumns:
         except FieldError:
             return None
 
-    def _lines(self, rows: Sequence[Row]) -> list[Raw]:
+    def lines(self, rows: Sequence[Row]) -> list[Raw]:
         lines: list[Found] = [{place: row[n] or None for place, n in self._line} for row in rows]
         if not self.table.absent_is_null:  # A row with no line's cell is about the record alone.
             lines = [line for line in lines if any(line.values())]
@@ -178,7 +178,7 @@ class TableColumns:
                 if pattern.fullmatch(preview(row[number])):
                     raise RejectionError("bad_value", f"{name} {quoted(row[number])} {complaint}")
         raw = self.raw(rows[0])
-        lines = self._lines(rows) if self.table.lines else []
+        lines = self.lines(rows) if self.table.lines else []
         reading.records.append(record := builder.build(raw, lines, now))
         reading.weight += self._row_weight * len(rows)
         if _UNTIL in raw and (end := builder.end_of(record, raw, now)):

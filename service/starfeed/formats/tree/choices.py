@@ -1,7 +1,7 @@
 """Which source takes each record element of one message. The first that accepts it does."""
 
 from starfeed.formats.tree.node import Element
-from starfeed.model.records import Record
+from starfeed.model.records import Record, Sighting
 from starfeed.model.star import Table
 
 
@@ -9,15 +9,22 @@ class Choices:
     def __init__(self) -> None:
         self._is_taken: dict[tuple[str, Element], bool] = {}  # by table and element
         self._takers: list[tuple[Table, Element]] = []  # one for each record, in their order
+        self._passed: list[tuple[tuple[str, Element], Sighting]] = []
 
     def is_taken(self, source: Table, element: Element) -> bool:
         return self._is_taken.get((source.table, element), False)
 
-    def offer(self, source: Table, element: Element, is_accepted: bool) -> bool:
-        self._is_taken[source.table, element] = is_accepted
-        if is_accepted:
-            self._takers.append((source, element))
-        return is_accepted
+    def take(self, source: Table, element: Element) -> None:
+        self._is_taken[source.table, element] = True
+        self._takers.append((source, element))
+
+    def pass_over(self, source: Table, element: Element, sighting: Sighting) -> None:
+        self._is_taken[source.table, element] = False
+        self._passed.append(((source.table, element), sighting))
+
+    def passed_over(self) -> list[Sighting]:
+        """As each source of its table sees a skipped record."""
+        return [sighting for offer, sighting in self._passed if not self._is_taken[offer]]
 
     @property
     def skipped(self) -> int:

@@ -63,8 +63,11 @@ class TreeReader:
                 if choices and choices.is_taken(table, element):
                     continue
                 raw, lines = reader.read(element, shared)
-                if choices and not choices.offer(table, element, builder.wants(raw)):
-                    continue
+                if choices:
+                    if not builder.wants(raw):
+                        choices.pass_over(table, element, builder.sight(raw, lines))
+                        continue
+                    choices.take(table, element)
                 weight += reader.row_weight * (len(lines) or 1)
                 if (size > _SHORT_BYTES and reader.repeats) or reader.makes_text:
                     weight += stored_text(raw, lines) // TEXT_BYTES
@@ -81,11 +84,14 @@ class TreeReader:
             records = choices.in_document_order(root, records) if choices else records
             for fact in self._facts:
                 refuse_duplicates(fact, [each for each in records if each.table == fact.table])
-        skipped = choices.skipped if choices else 0
         if not found:
             raise self._no_record(root)
+        reading = Reading(records, 0, (), weight, ends)
+        if choices and choices.skipped:
+            reading.skipped, reading.passed_over = choices.skipped, choices.passed_over()
+            reading.weight += _UNREAD_WEIGHT * len(reading.passed_over)
         if shared.covers(root):
-            return Reading(records, skipped, (), weight, ends)
+            return reading
         unread = list(
             islice(
                 _unread(
@@ -99,7 +105,9 @@ class TreeReader:
                 "unread",
                 f'the model doesn\'t read {unread[0]}, and unread = "reject"; add a column',
             )
-        return Reading(records, skipped, unread, weight + _UNREAD_WEIGHT * len(unread), ends)
+        reading.unread = unread
+        reading.weight += _UNREAD_WEIGHT * len(unread)
+        return reading
 
     def _no_record(self, root: Element) -> RejectionError:
         wanted = dict.fromkeys(f"<{each.table.record.text}>" for each in self._tables)

@@ -34,8 +34,11 @@ class TableReader:
         raw, read_line = self._walk.read(element, shared), self._line_walk.read
         return raw, [read_line(line, shared) for line in shared.lines]
 
-    def key(self, element: Element, shared: Pass) -> Raw:
-        return self._key_walk.read(element, shared)
+    def keys(self, element: Element, shared: Pass) -> tuple[Raw, Sequence[Raw]]:
+        """As much of `read` as tells whom the record is about."""
+        if self.table.personal:
+            return self.read(element, shared)
+        return self._key_walk.read(element, shared), ()
 
     def search(self, element: Element, shared: Pass, but: Container[Slot] = ()) -> set[Slot]:
         """See `Walk.search`."""

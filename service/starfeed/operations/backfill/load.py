@@ -6,12 +6,11 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count
 from typing import Any
 
 from starfeed.broker.delivery import BATCH_BYTES
 from starfeed.control import loads
-from starfeed.control.batch import Batch, transaction
+from starfeed.control.batch import Batch, transaction, trial_keys
 from starfeed.errors import RejectionError, StarfeedError
 from starfeed.formats.duplicates import refuse_duplicates
 from starfeed.formats.readers import Readers
@@ -65,7 +64,7 @@ class Load:
         self._dimensions = [each for each in star.dimensions.values() if each in self._tables]
         self._facts = [each for each in star.facts.values() if each in self._tables]
         self._readers = Readers(star, self.settings)
-        self._trial_keys = count(-(2**62)) if self.dry_run else None
+        self._trial_keys = trial_keys() if self.dry_run else None
         self._unread: dict[str, int] = {}
         self._snapshot = SnapshotComparison(self._dimensions, self.scratch) if self.full else None
 
@@ -130,8 +129,8 @@ class Load:
                 break
             if not number % _SLICE:
                 await asyncio.sleep(0)
-        load_id, trial_keys = self.summary.load_id, self._trial_keys
-        return Intake("load", envelopes, now, load_id=load_id, trial_keys=trial_keys)
+        load_id = self.summary.load_id
+        return Intake("load", envelopes, now, load_id=load_id, trial_keys=self._trial_keys)
 
     def _unless_duplicate(self, reading: Reading) -> Decoded:
         try:
@@ -157,11 +156,12 @@ class Load:
         if self._snapshot:
             rows = {reject.envelope.load_row for reject in outcome.rejects}
             rejected = [
-                member
+                subject
                 for envelope in intake.envelopes
                 if envelope.load_row in rows
                 and any(each in self._dimensions for each in envelope.origin.tables(self.star))
-                for member in self._readers.inspect(envelope).members()
+                for subject, _ in self._readers.inspect(envelope).sightings()
+                if not self.star.tables[subject[0]].as_of
             ]
             readings = [e.decoded for e in intake.envelopes if isinstance(e.decoded, Reading)]
             records = [record for each in readings for record in (*each.records, *each.ends)]

@@ -3,9 +3,8 @@
 from collections.abc import AsyncIterator, Sequence
 
 from starfeed.errors import StarfeedError
-from starfeed.formats.interface import Member
 from starfeed.model.load_options import LoadOptions
-from starfeed.model.records import Record, key_text
+from starfeed.model.records import Record, Subject, key_text
 from starfeed.model.star import Dimension, Star
 from starfeed.operations.backfill.scratch import Scratch
 from starfeed.postgres.connection import Connection
@@ -21,7 +20,7 @@ class SnapshotComparison:
         self._has_nameless = False  # a rejected row that could be any member's
         self.notes: list[str] = []
 
-    def add(self, records: Sequence[Record], rejected: Sequence[Member]) -> None:
+    def add(self, records: Sequence[Record], rejected: Sequence[Subject]) -> None:
         """A member whose row was rejected is in the extract, but the row says nothing more."""
         self._has_nameless |= any(member is None for _, member in rejected)
         for dimension in self._dimensions:

@@ -28,7 +28,7 @@ class LogChecker:
         connection, star, name = self._connection, self._star, dimension.table
         accounted = 0
         async for logs in whole_logs(connection, star, dimension):
-            page = [whole(log) for log in logs.values()]
+            page = [whole(log[0].record.key, log) for log in logs.values()]
             async for members in gather(connection, star, dimension, page, ANY_WEIGHT):
                 for placed, stored, splits in members:
                     accounted += sum(not version.inferred for version in stored)

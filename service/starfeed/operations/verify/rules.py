@@ -5,12 +5,12 @@ from typing import Any
 
 from starfeed.control.batch import INDEXED_PLANS, in_zone
 from starfeed.history.fold import rules_of
-from starfeed.model.star import BATCH_COLUMNS, INFERRED_FROM, Dimension, Star, Table
+from starfeed.model.star import BATCH_COLUMNS, DATE_TABLE, INFERRED_FROM, Dimension, Star, Table
 from starfeed.operations.verify.against_log import LogChecker
 from starfeed.operations.verify.verdict import Verdict
 from starfeed.postgres.connection import Connection
 from starfeed.postgres.sql import etl_table, listed, quote, star_table
-from starfeed.star.calendar import DATE_COLUMNS, DATE_TABLE
+from starfeed.star.calendar import DATE_COLUMNS
 from starfeed.star.repoint import expected_keys
 from starfeed.star.versions import is_unknown
 

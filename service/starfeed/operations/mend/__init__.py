@@ -1,0 +1,1 @@
+"""Mending the past: `reprocess`, `retract` and `prune`."""
