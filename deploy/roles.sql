@@ -1,7 +1,7 @@
 -- Two roles for one warehouse. Run this in its database as a superuser, before the first
 -- `starfeed migrate`. Change dw and etl if the model names other schemas.
 
--- Owns the tables: for `migrate` and `erase`.
+-- Owns the tables: for `migrate`, `erase` and `prune`.
 CREATE ROLE starfeed_owner LOGIN;
 -- Reads and writes rows, and can't create, alter, truncate or drop: for every other command.
 CREATE ROLE starfeed_worker LOGIN;

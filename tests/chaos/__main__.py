@@ -45,6 +45,7 @@ def _print_figures(name, figures):
     print(f"\n== {name}")
     _print_counts("faults", figures.faults)
     _print_counts("messages", figures.messages)
+    _print_counts("mendings killed before their end", figures.cut_short)
     print(f"\n{figures.in_flight:>8,} faults fell while messages were in flight")
     print(f"{figures.repeats:>8,} repeats skipped: retries and redeliveries")
     print(f"{figures.doubted:>8,} versions of short snapshots taken for redeliveries, as allowed")

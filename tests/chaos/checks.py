@@ -5,8 +5,11 @@ from collections import Counter
 from difflib import unified_diff
 from itertools import accumulate
 
+from tests.chaos.mending import ERASED, PAST, SECRET
 from tests.chaos.snapshots import SHORT
 from tests.chaos.traffic import is_untimed
+from tests.support.harness import Warehouse
+from tests.support.mending import found
 from tests.support.reference import Change, Snapshot, expected
 from tests.support.translation import MODEL, snapshot
 
@@ -20,6 +23,9 @@ async def check(connection, posts):
     """Gives the number of versions that are missing where the guarantee allows it."""
     stored = _without_stamps(await snapshot(connection))
     wanted = _without_stamps(expected(MODEL, [post.event for post in posts if post.event]))
+    for key in [key for key in stored.versions if key[0] == "customer" and ERASED < key[1] < PAST]:
+        del stored.versions[key]
+    assert await found(Warehouse(None, connection), [SECRET]) == set()
     short = [key for key in wanted.versions if str(key[1]).startswith(SHORT)]
     doubted = sum(_missing(stored.versions.pop(key), wanted.versions.pop(key)) for key in short)
     _require_equal("members", stored.versions, wanted.versions)

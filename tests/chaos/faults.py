@@ -19,8 +19,8 @@ class Strike(NamedTuple):
 
 
 class Faults:
-    def __init__(self, setup, workers, publisher, snapshots):
-        self._setup, self._workers = setup, workers
+    def __init__(self, setup, workers, publisher, snapshots, mendings):
+        self._setup, self._workers, self._mendings = setup, workers, mendings
         self._publisher, self._snapshots = publisher, snapshots
 
     def inflict(self, fault):
@@ -74,6 +74,8 @@ class Faults:
             self._workers.freeze(worker, fault.seconds)
         elif target == "worker":
             getattr(self._workers, action)(worker)
+        elif target == "mending":
+            getattr(self._mendings, action)()
         elif target == "node":
             with _away(setup.nodes[fault.node], fault):
                 if action != "freeze":

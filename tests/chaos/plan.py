@@ -52,6 +52,10 @@ LONE_BROKER = {
     Kind("postgres", "kill", "after commit"): 2,
     Kind("rabbitmq", "kill", "before ack"): 1,
     Kind("rabbitmq", "kill", "after ack"): 1,
+    Kind("mending", "reprocess"): 2,
+    Kind("mending", "retract"): 2,
+    Kind("mending", "undo"): 2,
+    Kind("mending", "erase"): 2,
 }
 CLUSTER = {
     Kind("node", "kill"): 5,
@@ -64,6 +68,9 @@ CLUSTER = {
     Kind("connection", "cut", "after commit"): 2,
     Kind("worker", "kill", "after commit"): 2,
     Kind("postgres", "kill", "before commit"): 2,
+    Kind("mending", "reprocess"): 1,
+    Kind("mending", "retract"): 1,
+    Kind("mending", "erase"): 1,
 }
 
 

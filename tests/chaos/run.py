@@ -7,9 +7,11 @@ from contextlib import closing
 from random import Random
 from typing import NamedTuple
 
+from starfeed.model.load import builtin_text
 from starfeed.postgres.connection import connected
 from tests.chaos.checks import check, in_flight
 from tests.chaos.faults import Faults
+from tests.chaos.mending import WRONG_MODEL, Mendings, past
 from tests.chaos.plan import plan
 from tests.chaos.publisher import Publisher
 from tests.chaos.snapshots import snapshots
@@ -26,6 +28,7 @@ class Figures(NamedTuple):
     messages: Counter
     repeats: int  # publishers' retries, and redeliveries of what was committed
     doubted: int  # versions of the short snapshots that were taken for redeliveries
+    cut_short: Counter  # mending commands that were killed before their end
     seconds: float
 
 
@@ -39,15 +42,23 @@ def run(setup, folder, shares, seed):
     with closing(starfeed):
         for queue in setup.streams:
             declare(starfeed, {"x-queue-type": "stream"}, queue)
+        publisher = Publisher(setup.amqp_urls[0], posts(Random(seed)))
+        starfeed.use_model(WRONG_MODEL)
         starfeed("migrate", "--amqp-url", setup.routes[0].amqp_url)
+        publisher.send(past())
+        publisher.disconnect()
+        starfeed("run", "--drain", "--queue", "customer")
+        starfeed.use_model(builtin_text())
+        starfeed("migrate")
         # RabbitMQ 4.2 can lose a quorum queue that was declared just before a crash.
         setup.nodes[0].stop()
         workers = Workers(starfeed, setup.routes)
         setup.nodes[0].start()
 
         strikes = []
-        with Publisher(setup.amqp_urls[0], posts(Random(seed))).flowing() as publisher:
-            inflict = Faults(setup, workers, publisher, snapshots(Random(seed))).inflict
+        mendings = Mendings(starfeed, setup.database_url, publisher)
+        with publisher.flowing():
+            inflict = Faults(setup, workers, publisher, snapshots(Random(seed)), mendings).inflict
             for number, fault in enumerate(faults, 1):
                 strikes.append(strike := inflict(fault))
                 print(f"{strike.time:%T.%f} {number}/{len(faults)} {fault.kind}", flush=True)
@@ -58,12 +69,17 @@ def run(setup, folder, shares, seed):
         left = [queue for queue in QUEUES if queue not in setup.streams and starfeed.waiting(queue)]
         assert not left, f"the drain left messages in {left}"
 
-        hits, repeats, doubted = asyncio.run(_examine(setup, publisher.confirmed, strikes))
+        counted = [
+            post._replace(event=None) if post.body in mendings.retracted else post
+            for post in publisher.confirmed
+        ]
+        hits, repeats, doubted = asyncio.run(_examine(setup, counted, strikes))
         starfeed("verify")
     assert hits > len(faults) / 2, f"only {hits} of {len(faults)} faults fell on messages in flight"
     kinds = Counter(str(fault.kind) for fault in faults)
     messages = Counter(post.kind for post in publisher.confirmed)
-    return Figures(kinds, hits, messages, repeats, doubted, time.monotonic() - started)
+    seconds = time.monotonic() - started
+    return Figures(kinds, hits, messages, repeats, doubted, +mendings.cut_short, seconds)
 
 
 async def _examine(setup, confirmed, strikes):

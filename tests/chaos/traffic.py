@@ -18,7 +18,7 @@ STAMPS_FROM = 10_000
 
 
 class Post(NamedTuple):
-    kind: str  # timed, untimed, untimed with id, retry, bad, long snapshot or short snapshot
+    kind: str  # such as timed, untimed with id, retry, bad or long snapshot
     queue: str
     body: str
     event: Change | Revision | None = None

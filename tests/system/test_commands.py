@@ -94,10 +94,10 @@ def test_demo_tells_the_story(tmp_path):
         return any(all(word in line for word in words) for line in chapter.lower().splitlines())
 
     rest, chapters = Commands(tmp_path)("demo").stdout, []
-    for number in range(5, 0, -1):
+    for number in range(6, 0, -1):
         rest, _, chapter = rest.rpartition(f"\n{number}. ")
         chapters.insert(0, chapter.partition("\n\n")[2])
-    versions, early, arrival, late, bad = chapters
+    versions, early, arrival, late, bad, mended = chapters
     assert has(versions, "spider", "new york", "2024-06-01", "false")
     assert has(versions, "spider", "los angeles", "true")
     assert has(versions, "clarke", "kansas", "true")
@@ -110,6 +110,9 @@ def test_demo_tells_the_story(tmp_path):
     assert has(bad, "quantity", "two")
     assert has(bad, "1004", "kansas")
     assert not has(bad, "1003", "kansas")
+    assert has(mended, "spider", "chicago", " il ")
+    assert has(mended, "1004", "kansas")
+    assert not has(mended, "nowhere")
 
 
 def test_a_terminal_that_has_only_ascii_gets_escapes(starfeed):

@@ -4,7 +4,10 @@ import re
 import subprocess
 import sys
 import tomllib
+from datetime import UTC, datetime
 from pathlib import Path
+
+import pytest
 
 from starfeed.cli.main import app
 from starfeed.settings import Settings
@@ -18,11 +21,14 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
+def _shell(starfeed):
+    path = f"{Path(sys.executable).parent}:{starfeed.environment['PATH']}"
+    return starfeed.environment | {"PATH": path}
+
+
 async def test_getting_started_gives_what_it_says(starfeed, database, tmp_path):
     _install, *steps = blocks("getting-started.md", "sh")
-    path = f"{Path(sys.executable).parent}:{starfeed.environment['PATH']}"
-    environment = starfeed.environment | {"PATH": path}
-    subprocess.run(["sh", "-ec", "".join(steps)], cwd=tmp_path, env=environment, check=True)
+    subprocess.run(["sh", "-ec", "".join(steps)], cwd=tmp_path, env=_shell(starfeed), check=True)
     (shown,) = blocks("getting-started.md", "toml")
     assert tomllib.loads((tmp_path / "model.toml").read_text()) == tomllib.loads(shown)
     assert [city for city, *_ in await database.versions(table="dim_shop")] == ["Leeds", "York"]
@@ -57,10 +63,35 @@ async def test_each_recipe_gives_its_table(database, subtests):
             model, lines, bodies = re.findall(r"```\w+\n(.*?)```", base + recipe, re.DOTALL)
             await database.reset(toml(_overlaid(tomllib.loads(model), tomllib.loads(lines))))
             await database.load(*(("feed", body) for body in bodies.splitlines()))
-            heading, *rows = re.findall(r"^\| (.*)\|$", recipe, re.MULTILINE)
-            table, names = re.fullmatch(r"`(\w+)`: (.*)", heading).groups()
-            sql = f"SELECT {names.replace('|', ',')} FROM dw.{table} ORDER BY 1"
-            assert await database.printed(sql) == [re.sub(r" *\| *", "|", r).strip() for r in rows]
+            await assert_table(database, recipe, "1")
+
+
+async def assert_table(database, recipe, order):
+    heading, *rows = re.findall(r"^\| (.*)\|$", recipe, re.MULTILINE)
+    table, names = re.fullmatch(r"`(\w+)`: (.*)", heading).groups()
+    sql = f"SELECT {names.replace('|', ',')} FROM dw.{table} ORDER BY {order}"
+    assert await database.printed(sql) == [re.sub(r" *\| *", "|", r).strip() for r in rows]
+
+
+_MENDING = (ROOT / "docs" / "mending.md").read_text().split("\n## ")[1].split("\n### ")
+
+
+@pytest.mark.parametrize("recipe", _MENDING[1:], ids=lambda recipe: recipe.splitlines()[0])
+async def test_each_accident_is_mended_as_it_says(starfeed, database, recipe):
+    base, given = (
+        dict(re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)) for text in (_MENDING[0], recipe)
+    )
+    await database.migrate(base["toml"])
+    script = given["sh"]
+    for hour, messages in (("14", base["xml"]), ("17", given.get("xml", ""))):
+        for body in messages.splitlines():
+            await database.load(("people", body))
+        script = script.replace(f"2024-03-05T{hour}:00:00Z", datetime.now(UTC).isoformat())
+    start = base["toml"].partition("[dimensions.person.columns]")[0]
+    starfeed.use_model(start + given["toml"] if "toml" in given else base["toml"])
+    script += "starfeed run --drain" if "publish" in script else ""
+    subprocess.run(["sh", "-ec", script], env=_shell(starfeed), check=True)
+    await assert_table(database, recipe, "1, 2")
 
 
 def test_every_command_and_setting_is_on_its_page():

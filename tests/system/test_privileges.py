@@ -99,7 +99,10 @@ async def test_daily_work_needs_no_more_than_the_worker_role(roles, starfeed, da
     assert await database.rows(
         "SELECT city, customer_key = 500 FROM dw.dim_customer WHERE customer_id > 1 ORDER BY city"
     ) == [("D", False), ("E", True)]
+    worker("reprocess")
+    worker("retract", "customer", 3)
     roles.owner("erase", "customer", 2)
+    roles.owner("prune", "--before", hour(3).isoformat())
 
     latest = await database.value("SELECT max(batch_id) FROM etl.batch")
     await run("UPDATE etl.batch SET finished_at = '2020-01-01' WHERE batch_id < $1", latest)

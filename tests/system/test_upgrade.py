@@ -65,14 +65,35 @@ async def test_what_it_had_loaded_is_known_for_a_repeat(old, starfeed):
     assert entries == await old.value(
         "SELECT count(*) FROM etl.change WHERE batch_id < (SELECT max(batch_id) FROM etl.batch)"
     )
-    await old.load(*story.READINGS[:2])
-    assert await old.value("SELECT count(*) FROM etl.change") == entries
+    # Its entries name no message, so the first repeat of each is logged, to stand in for it.
+    for _ in range(2):
+        await old.load(*story.READINGS[:2])
+        assert await old.value("SELECT count(*) FROM etl.change") == entries + 2
     await old.load(*story.READINGS)
     assert await stored(old, *STAR, "etl.reject") == before
     assert await old.rows(
         """SELECT table_name, count(*) FROM etl.change
            WHERE load_id IS NOT NULL GROUP BY 1 ORDER BY 1"""
     ) == [("dim_customer", 3), ("fact_order_line", 1)]
+
+
+async def test_what_it_stored_is_left_by_reprocess_and_a_facts_record_by_retract(old, starfeed):
+    starfeed("migrate")
+    before = await stored(old, *STAR)
+    assert starfeed.json("reprocess")["messages"] == 0
+    order_id = await old.value("SELECT min(order_id) FROM dw.fact_order_line")
+    assert "release 0.1 stored it" in starfeed("retract", "order_line", order_id, code=1).stdout
+    assert await stored(old, *STAR) == before
+
+    shown = await snapshot(old.connection)
+    member = await old.value("SELECT min(customer_id) FROM dw.dim_customer WHERE NOT is_inferred")
+    retraction = starfeed.json("retract", "customer", member)
+    assert await snapshot(old.connection) != shown
+    starfeed("retract", "--undo", retraction["retraction_id"])
+    assert await snapshot(old.connection) == shown
+    starfeed("prune", "--before", "0s")
+    assert await snapshot(old.connection) == shown
+    await assert_sound(old, OPEN_REJECTS)
 
 
 async def test_the_model_may_change_in_the_same_step(old, starfeed):

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import textwrap
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import SecretStr
@@ -17,11 +18,11 @@ from starfeed.cli.options import complete
 from starfeed.cli.output import print_table, say
 from starfeed.cli.worker import publish_all
 from starfeed.errors import StarfeedError
-from starfeed.model.load import load_model
+from starfeed.model.load import builtin_text, load_model
 from starfeed.sandbox.story import STORY, Chapter
 from starfeed.settings import Address, Settings
 
-_RUN = (sys.executable, "-m", "starfeed", "run")
+_STARFEED = (sys.executable, "-m", "starfeed")
 _TICK_SECONDS = 0.5
 
 
@@ -34,31 +35,47 @@ def demo(
     from starfeed.sandbox.servers import private_servers
 
     say("Starting a private PostgreSQL and RabbitMQ. The first time, this installs them.")
-    with private_servers() as servers:
+    with private_servers() as servers, tempfile.TemporaryDirectory() as folder:
+        model = Path(folder, "model.toml")
+        model.write_text(builtin_text(), encoding="utf-8")
         # The user's own settings must not lead the demo to the user's own servers.
         environment = {k: v for k, v in os.environ.items() if not k.upper().startswith("STARFEED_")}
         environment |= {
             "STARFEED_DATABASE_URL": servers.postgres.url,
             "STARFEED_AMQP_URL": servers.rabbitmq.url,
+            "STARFEED_MODEL": str(model),
             "STARFEED_METRICS_ADDRESS": "127.0.0.1:0",
         }
         say()
         for number, chapter in enumerate(STORY, 1):
             print(textwrap.fill(f"{number}. {chapter.text}", 90, subsequent_indent="   "), "\n")
-            _tell(chapter, environment)
+            _tell(chapter, environment, model)
         if keep:
             _keep(environment)
 
 
-def _tell(chapter: Chapter, environment: dict[str, str]) -> None:
+def _tell(chapter: Chapter, environment: dict[str, str], model: Path) -> None:
     star = load_model(None)
     messages = [(queue, body.encode()) for queue, body in chapter.messages]
     complete(publish_all(environment["STARFEED_AMQP_URL"], star, star.queues, messages))
-    command = [*_RUN, "--drain"]
-    worker = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    if worker.returncode:
-        raise StarfeedError(f"the demo's worker failed: {worker.stderr[-500:]}")
+    _run("run --drain", environment)
+    if chapter.new_column:
+        last = "country = { scd = 2 }\n"
+        model.write_text(builtin_text().replace(last, f"{last}{chapter.new_column}\n"), "utf-8")
+        say(f"In the model:  {chapter.new_column}")
+        say()
+    for command in chapter.commands:
+        say(f"$ starfeed {command}")
+        print(_run(command, environment))
     complete(_show(environment["STARFEED_DATABASE_URL"], chapter))
+
+
+def _run(command: str, environment: dict[str, str]) -> str:
+    arguments = [*_STARFEED, *command.split()]
+    done = subprocess.run(arguments, env=environment, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise StarfeedError(f"the demo's `{command}` failed: {done.stderr[-500:]}")
+    return done.stdout
 
 
 async def _show(url: str, chapter: Chapter) -> None:
@@ -80,13 +97,17 @@ def _keep(environment: dict[str, str]) -> None:
             signal.signal(each, lambda number, _: signals.append(number))
 
     database, amqp = environment["STARFEED_DATABASE_URL"], environment["STARFEED_AMQP_URL"]
-    settings = Settings.model_construct(database_url=SecretStr(database), amqp_url=SecretStr(amqp))
+    settings = Settings.model_construct(
+        database_url=SecretStr(database),
+        amqp_url=SecretStr(amqp),
+        model=Path(environment["STARFEED_MODEL"]),
+    )
     metrics = f"{HOST}:{free_port()}"
     with (
         tempfile.TemporaryFile("a+", errors="replace") as log,
         # In its own session, where Ctrl-C doesn't reach it before the traffic has stopped.
         subprocess.Popen(
-            [*_RUN, "--metrics-address", metrics],
+            [*_STARFEED, "run", "--metrics-address", metrics],
             env=environment,
             stderr=log,
             start_new_session=True,
@@ -109,7 +130,7 @@ async def _exhibit(settings: Settings, metrics: str, is_over: Callable[[], bool]
     from starfeed.sandbox.process import HOST
     from starfeed.sandbox.traffic import live
 
-    star = load_model(None)
+    star = load_model(settings.model)
     async with serve_console(Address(HOST, 0), settings, star) as console:
         say("The worker stays up under made-up traffic. Ctrl-C stops and removes everything.")
         say()
@@ -120,6 +141,7 @@ async def _exhibit(settings: Settings, metrics: str, is_over: Callable[[], bool]
         say()
         say(f"  export STARFEED_DATABASE_URL='{settings.database}'")
         say(f"  export STARFEED_AMQP_URL='{settings.amqp}'")
+        say(f"  export STARFEED_MODEL='{settings.model}'")
         for messages in live(seed=1):
             if is_over():
                 return

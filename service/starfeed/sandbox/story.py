@@ -7,6 +7,12 @@ class Chapter(NamedTuple):
     text: str
     messages: list[tuple[str, str]]  # queue and body
     queries: dict[str, str]  # by title
+    new_column: str | None = None  # a line of the model, for the customer
+    commands: tuple[str, ...] = ()  # run once the messages are loaded
+
+
+_STATES = {"New York": "NY", "Los Angeles": "CA", "Chicago": "IL", "Kansas": "KS"}
+_STATES |= {"Gotham": "NJ", "Nowhere": "??"}
 
 
 def _customer(customer_id: int, name: str, city: str, day: str) -> tuple[str, str]:
@@ -14,7 +20,8 @@ def _customer(customer_id: int, name: str, city: str, day: str) -> tuple[str, st
     return "customer", (
         f"<customer><id>{customer_id}</id><firstname>{first_name}</firstname>"
         f"<surname>{surname}</surname><gender>M</gender><maritalstatus>S</maritalstatus>"
-        f"<city>{city}</city><country>USA</country><updatedat>{day}T09:00:00Z</updatedat></customer>"
+        f"<city>{city}</city><state>{_STATES[city]}</state><country>USA</country>"
+        f"<updatedat>{day}T09:00:00Z</updatedat></customer>"
     )
 
 
@@ -33,6 +40,7 @@ _CUSTOMERS = {
                (valid_to AT TIME ZONE 'UTC')::date AS valid_to, is_current, is_inferred
         FROM dw.dim_customer ORDER BY customer_id, valid_from"""
 }
+_WITH_STATES = {title: sql.replace("city,", "city, state,") for title, sql in _CUSTOMERS.items()}
 _ORDERS = {
     "dw.fact_order_line, joined to its customer": """
         SELECT order_id, date_key, product_code, amount, customer_key, surname, city
@@ -72,5 +80,14 @@ STORY = [
         "A bad message is set aside with its reason, and the one behind it loads.",
         [_order(1003, 2, "2024-07-02", quantity="two"), _order(1004, 2, "2024-07-03")],
         _REJECTS | _ORDERS,
+    ),
+    Chapter(
+        "The past can be mended. A producer's bug moves Clarke to Nowhere, and one command "
+        "retracts that. The messages always had a state, which nobody read: the model gets the "
+        "column, and the kept messages fill it in every version.",
+        [_customer(2, "Clarke Kent", "Nowhere", "2024-07-01")],
+        _WITH_STATES | _ORDERS,
+        new_column="state = { scd = 2 }",
+        commands=("migrate", "retract customer 2 --at 2024-07-01T09:00:00Z", "reprocess"),
     ),
 ]

@@ -1,0 +1,131 @@
+"""What it costs to keep messages, and to mend a warehouse and one a tenth of its size."""
+
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import checks
+from benchmarks.bench import Bench
+from benchmarks.errors import InvalidRun
+from benchmarks.expected import expected_star
+from benchmarks.tools import (
+    STARFEED,
+    STARFEED_COMMAND,
+    WATCHED,
+    peak_megabytes,
+    run,
+    seconds_at_work,
+)
+from benchmarks.trial import Trial, drain_seconds, fresh_trial
+from starfeed.model.load import builtin_text
+from starfeed.sandbox.traffic import generate
+
+_CITY = "city = { scd = 2 }"
+_WRONG = builtin_text().replace(_CITY, 'city = { scd = 2, from = "town" }')
+_WIDER = (
+    builtin_text()
+    .replace(_CITY, f'{_CITY}\nstamp = {{ scd = 1, from = "updatedat" }}')
+    .replace("status = {}", 'status = {}\nstamp = { from = "orderdate" }')
+)
+_REPROCESSING = ("a wrong path", "nothing to mend", "a new column in every record")
+_BYTES = """SELECT sum(pg_total_relation_size(oid)) FROM pg_class
+            WHERE relkind = 'r' AND relnamespace = %s::regnamespace AND relname LIKE %s"""
+
+
+def run_keeping(bench: Bench) -> None:
+    messages = list(generate(bench.size, bench.seed))
+    star = expected_star(messages)
+    with TemporaryDirectory() as folder:
+        model = Path(folder, "model.toml")
+        model.write_text(builtin_text().replace("[warehouse]", "[warehouse]\nkeep_messages = 0"))
+        flags = ("--model", str(model))
+        forgetful = replace(
+            STARFEED, drain=(STARFEED.drain[0] + flags,), set_up=(STARFEED.set_up[0] + flags,)
+        )
+
+        def rate(tool, with_ids: bool) -> float:
+            return bench.size / drain_seconds(
+                bench.servers, tool, star, messages, with_ids=with_ids
+            )
+
+        bench.measure(
+            {
+                name + ids: partial(rate, tool, bool(ids))
+                for ids in ("", ", with ids")
+                for name, tool in (("kept", STARFEED), ("not kept", forgetful))
+            }
+        )
+    for ids in ("", ", with ids"):
+        bench.compare(f"kept{ids}", f"not kept{ids}", at_least=0.95)
+
+
+def run_mending(bench: Bench) -> None:
+    sizes = {f"{size:,} messages": size for size in (bench.size // 10, bench.size)}
+    bench.measure({name: partial(_figures, bench, size) for name, size in sizes.items()})
+    small, large = sizes
+    for case in _REPROCESSING:
+        for size in sizes:
+            bench.compare(
+                f"{size}: reprocess, {case}, a second", f"{size}: worker, a second", at_least=1
+            )
+        bench.compare(*(f"{size}: reprocess, {case}, MB" for size in (large, small)), at_most=1.1)
+    for name, growth in (("erase", 1.5), ("retract a batch", 1.5), ("prune", 11)):
+        bench.compare(f"{large}: {name}, s", f"{small}: {name}, s", at_most=growth)
+
+
+def _figures(bench: Bench, size: int) -> dict[str, float]:
+    messages, figures = list(generate(size, bench.seed)), {}
+    with TemporaryDirectory() as folder:
+        model = Path(folder, "model.toml")
+        model.write_text(_WRONG)
+        with fresh_trial(bench.servers, STARFEED, STARFEED_MODEL=str(model)) as trial:
+
+            def timed(*arguments: object) -> tuple[float, float]:
+                trial.cursor.execute("CHECKPOINT")
+                start = time.perf_counter()
+                log = run((*WATCHED, STARFEED_COMMAND, *map(str, arguments)), trial.settings)
+                return time.perf_counter() - start, peak_megabytes(log)
+
+            figures["worker, a second"] = size / seconds_at_work(trial.drain(messages))
+            for case, text in zip(
+                _REPROCESSING, (builtin_text(), builtin_text(), _WIDER), strict=True
+            ):
+                model.write_text(text)
+                timed("migrate")
+                seconds, figures[f"reprocess, {case}, MB"] = timed("reprocess")
+                figures[f"reprocess, {case}, a second"] = size / seconds
+            checks.count(trial.cursor, "dim_customer WHERE city IS NULL OR stamp IS NULL", 0)
+            checks.count(trial.cursor, "fact_order_line WHERE stamp IS NULL", 0)
+            trial.cursor.execute(
+                "SELECT min(batch_id) FROM etl.batch WHERE source = 'customer' AND messages = 2000"
+            )
+            figures["retract a batch, s"], _ = timed("retract", "--batch", *trial.cursor.fetchone())
+            checks.count(trial.cursor, "etl.retracted", 2000)
+            figures["undo, s"], _ = timed("retract", "--undo", 1)
+            figures["erase, s"], _ = timed("erase", "customer", 1)
+            figures["prune, s"], figures["prune, MB"] = timed("prune", "--before", "0s")
+            if "Every rule holds" not in run((STARFEED_COMMAND, "verify"), trial.settings):
+                raise InvalidRun("verify failed")
+    return figures
+
+
+def _sizes(trial: Trial, size: int, when: str) -> dict[str, float]:
+    figures = {}
+    for name, *where in (("star", "dw", "%"), ("etl", "etl", "%"), ("kept", "etl", "message_b%")):
+        trial.cursor.execute(_BYTES, where)
+        figures[f"{name}{when}, bytes a message"] = float(trial.cursor.fetchone()[0]) / size
+    return figures
+
+
+def run_storage(bench: Bench) -> None:
+    def figures() -> dict[str, float]:
+        with fresh_trial(bench.servers, STARFEED) as trial:
+            trial.drain(list(generate(bench.size, bench.seed)))
+            before = _sizes(trial, bench.size, "")
+            run((STARFEED_COMMAND, "prune", "--before", "0s"), trial.settings)
+            trial.cursor.execute("VACUUM FULL")  # so that the files show what is free
+            return before | _sizes(trial, bench.size, " after prune")
+
+    bench.measure({"mixed workload": figures})
