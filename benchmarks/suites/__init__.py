@@ -16,6 +16,7 @@ from benchmarks.suites import (
     memory,
     mending,
     mixed,
+    nightly,
     related,
     upgrade,
 )
@@ -47,6 +48,7 @@ SUITES = {
     "keeping": Suite(mending.run_keeping, "Keeping messages", "messages/s", 60_000, runs=5),
     "mending": Suite(mending.run_mending, "Mending the past", "", 1_000_000, runs=1),
     "storage": Suite(mending.run_storage, "Storage", "", 200_000, runs=1),
+    "nightly": Suite(nightly.run, "Unchanged full extracts", "", 100_000, "members", runs=1),
     "upgrade": Suite(upgrade.run, "Upgrading from 0.1", "", 10_000_000, "fact rows", runs=1),
     "commands": Suite(commands.run, "The other commands", "seconds", 100_000),
     "correctness": Suite(correctness.run, "One disordered stream", "rows", 20_000, runs=1),

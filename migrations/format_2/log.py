@@ -18,7 +18,8 @@ def upgrade(schema: str) -> None:
         f"""ALTER TABLE {etl}.change
             ADD message_number bigint, ADD message_time timestamptz, ADD load_id bigint,
             ADD load_row bigint, ADD rank bigint, ADD arrival_kind smallint, ADD lines jsonb,
-            ADD removed_lines jsonb"""
+            ADD removed_lines jsonb, ADD until timestamptz, ADD queue text,
+            ADD corrected_by bigint"""
     )
     execute(
         f"""UPDATE {etl}.change AS entry SET load_id = batch.load_id FROM {etl}.batch

@@ -27,7 +27,8 @@ CREATE TABLE {{etl}}.pointer (
 CREATE INDEX pointer_member_idx ON {{etl}}.pointer (member);
 
 CREATE TABLE {{etl}}.repeat (
-    batch_id bigint NOT NULL, of_batch_id bigint NOT NULL, load_id bigint, table_name {_KEY},
+    batch_id bigint NOT NULL, of_batch_id bigint NOT NULL, load_id bigint,
+    own_time timestamptz, latest timestamptz NOT NULL, table_name {_KEY},
     places bigint[] NOT NULL, positions integer[] NOT NULL,
     of_places bigint[] NOT NULL, of_positions integer[] NOT NULL);
 CREATE INDEX repeat_batch_id_idx ON {{etl}}.repeat (batch_id);

@@ -9,7 +9,8 @@ def upgrade(schema: str) -> None:
     execute(
         f"""ALTER TABLE {etl}.reject
             ADD received_at timestamptz, ADD arrival_kind smallint, ADD message_number bigint,
-            ADD message_time timestamptz, ADD load_id bigint, ADD load_row bigint"""
+            ADD message_time timestamptz, ADD load_id bigint, ADD load_row bigint,
+            ADD corrected_by bigint"""
     )
     execute(
         f"""UPDATE {etl}.reject SET received_at = rejected_at, message_time = {MESSAGE_TIME},

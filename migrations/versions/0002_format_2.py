@@ -3,7 +3,7 @@
 from alembic import context, op
 from sqlalchemy import quoted_name
 
-from starfeed.migrations.format_2 import facts, incomplete, log, mending, queues, rejects
+from starfeed.migrations.format_2 import facts, incomplete, loads, log, mending, queues, rejects
 
 revision = "0002"
 down_revision = "0001"
@@ -19,3 +19,4 @@ def upgrade(schema: str) -> None:
     log.index(schema)
     incomplete.upgrade(schema)
     mending.upgrade(schema)
+    loads.upgrade(schema)

@@ -28,6 +28,7 @@ FORMS = {
     "tabs": "item_id\tname\tsold_on\tprice\n1\tZoë, Jr\t2024-01-31\t1234.5\n2\t\t2024-03-04\t1.125",
     "month first": HEADER + '1,"Zoë, Jr",1/31/2024,"1,234.50"\n2,,3/4/2024,1.125\n',
     "BOM": "\ufeff" + CLEAN,
+    "UTF-16": CLEAN.encode("utf-16"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n"),
     "title": "Price list,,,\nAs of March\n\n" + CLEAN,
@@ -66,7 +67,7 @@ async def test_every_form_loads_like_the_clean_file(warehouse, load):
     jobs = {name: {"text": text} for name, text in FORMS.items()} | {
         "encoding": {"text": CLEAN.encode("utf-16"), "encoding": "utf-16"},
         "no header": {"text": CLEAN.removeprefix(HEADER), "columns": HEADER.strip().split(",")},
-        "null": {"text": CLEAN.replace(",,", ",NULL,"), "null": "NULL"},
+        "null": {"text": CLEAN.replace(",,", ",NULL,"), "null": ["NULL"]},
     }
     for name, job in jobs.items():
         assert counts(await load("item", **job), "dim_item") == {"unchanged": 2}, name
@@ -150,6 +151,67 @@ async def test_a_bad_line_rejects_its_record_and_a_correction_may_split_it(wareh
         ("B", 1, "P"),
         ("C", 1, "R"),
     ]
+
+
+@pytest.mark.parametrize(
+    "bad",
+    {
+        "no key": "B,,2024-01-01,1,Q,1,1,",
+        "only the line's cells": ",,,,Q,1,1,",
+        "no time": "B,A,2024-01-01,1,Q,1,1,soon",
+        "shifted": "B,x,A,2024-01-01,1,Q,1,1,2024-01-01",
+        "cut short": "B,A",
+    }.values(),
+)
+async def test_a_line_whose_key_or_time_is_unsure_rejects_its_whole_record(warehouse, load, bad):
+    header = "status,id,orderdate,customerid,product,quantity,unitprice,updatedat\n"
+    good = "B,A,2024-01-01,1,{},1,1,\n".format
+    text = f"{header}B,Z,2024-01-02,2,P,1,1,\n{good('P')}{bad}\n{good('R')}"
+    assert (await load("order_line", text, at=hour(1))).rejected == 1
+    assert await warehouse.rows(LINES) == [("Z", 1, "P")]
+    body = (await warehouse.value("SELECT body FROM etl.reject")).decode()
+    assert await replayed(
+        warehouse, 1, corrected=body.replace(f"\n{bad}\r\n", f"\n{good('Q')}")
+    ) == [None]
+    assert [code for *_, code in await warehouse.rows(LINES)] == [*"PQRP"]
+
+
+async def test_bare_quotes_fuse_no_rows(warehouse, load):
+    await warehouse.reset(ITEMS)
+    rows = ['2\t"Big pipe\t1', "3\tNut\t2", '4\tRod 20"\t3', '5\t"the best" saw\t4']
+    for some, line in ((rows[:3], 2), (rows[2:], 3)):
+        with pytest.raises(StarfeedError, match=rf"line {line} .*--quote none"):
+            await load("item", "\n".join(["item_id\tname\tprice", *some]))
+    await load("item", "\n".join(["item_id\tname\tprice", *rows]), quote="none")
+    await load("item", "item_id,name\n6,'a,\nb,c'\n", quote="'")
+    names = await warehouse.rows("SELECT name FROM dw.dim_item ORDER BY item_id")
+    assert names == [*((row.split("\t")[1],) for row in rows), ("a,\nb,c",)]
+
+
+async def test_null_may_be_given_twice(warehouse, starfeed):
+    flags = "--file", "-", "--at", "2024-01-01", "--null", "n/a", "--null", "?"
+    starfeed("load", "customer", *flags, input="id,city\n1,n/a\n2,?\n")
+    assert await warehouse.versions() == [(None, 0, None)] * 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["kind,item_id,name,price\nD,1,A,1\nT,1\n", "item_id,name,price,kind\n1,A,1,D\nTotal,1\n"],
+)
+async def test_a_trailer_that_where_excludes_is_skipped(warehouse, load, text):
+    await warehouse.reset(ITEMS.replace("key =", 'where = { kind = "D" }\nkey ='))
+    summary = await load("item", text, full=True)
+    assert (counts(summary, "dim_item"), summary.skipped) == ({"inserted": 1}, 1)
+    assert (await load("item", "item_id,name,price,kind\n2,B,D\n")).rejected == 1
+
+
+async def test_a_reject_counts_only_for_its_own_table(load):
+    text = f"<all>{customer(1, 1)[1]}{order(1, 1, 'nobody', at=1)[1]}</all>"
+    summary = await load("customer order_line", text)
+    assert (counts(summary), counts(summary, "fact_order_line")) == (
+        {"inserted": 1},
+        {"rejected": 1},
+    )
 
 
 async def test_one_file_feeds_several_tables(warehouse, load):

@@ -60,6 +60,20 @@ async def test_until_is_a_delete_unless_a_row_starts_then(warehouse, load, step)
     assert await warehouse.versions() == [("A", 0, 24), ("B", 24, 48), ("C", 96, 120)]
 
 
+async def test_an_end_is_corrected_by_loading_its_row_again(warehouse, load):
+    for end, wanted in (("02", 24), ("04", 72), ("", None), ("03", 48)):
+        text = f"id,city,start,end\n1,A,2024-01-01,{end and '2024-01-' + end}\n"
+        await load("customer", text, time="start", until="end")
+        assert await warehouse.versions() == [("A", 0, wanted)]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+async def test_a_rows_end_does_not_close_a_row_that_overlaps_it(warehouse, load, step):
+    rows = ["1,A,2024-01-01,2024-01-04\n", "1,B,2024-01-03,2024-01-06\n"][::step]
+    await load("customer", "id,city,start,end\n" + "".join(rows), 1, time="start", until="end")
+    assert await warehouse.versions() == [("A", 0, 48), ("B", 48, 120)]
+
+
 async def test_a_key_that_is_taken_rejects_its_row(warehouse, load):
     await warehouse.load(customer(1, 0, city="A"))
     summary = await load("customer", "k,id,city\n1,2,B\n7,3,C\n", at=hour(1), keep_keys="k")

@@ -7,7 +7,8 @@ import pytest
 
 from starfeed.errors import ConfigError, StarfeedError
 from starfeed.operations.backfill.query import Query
-from tests.support.harness import customer, hour, order
+from starfeed.operations.backfill.watermark import Incremental
+from tests.support.harness import customer, hour, order, product
 from tests.support.loading import counts, replayed, stored
 from tests.support.loading import load_fixture as load_fixture
 
@@ -53,9 +54,62 @@ async def test_only_the_rows_that_differ_are_written(warehouse, load, source):
 
 
 @pytest.mark.parametrize("column", ["id", "changed"])
-async def test_incremental_reads_from_the_mark_on(warehouse, load, source, column):
+async def test_a_row_that_commits_just_under_the_watermark_is_read(warehouse, load, source, column):
     execute, options = source
     options |= {"time": "changed", "incremental": column}
+    await execute("DELETE FROM people WHERE id = 9")
+    await load("customer", **options)
+    await execute("INSERT INTO people VALUES (9, 'S', 'C', '2024-01-09 23:59:00')")
+    assert counts(await load("customer", **options))["inserted"] == 1
+
+
+async def test_each_file_has_its_own_watermark(warehouse, load, tmp_path):
+    for name, row in (("north", "1,2024-06-01"), ("south", "2,2024-01-01")):
+        (path := tmp_path / f"{name}.csv").write_text(f"id,updatedat\n{row}\n")
+        assert counts(await load("customer", file=path, incremental="updatedat")) == {"inserted": 1}
+
+
+@pytest.mark.parametrize("timing", [{"time": "modified"}, {"at": hour(900)}], ids=["time", "at"])
+async def test_incremental_reads_all_lines_of_a_record_with_a_newer_one(
+    warehouse, load, source, timing
+):
+    execute, options = source
+    options |= {"query": "SELECT * FROM sales", "incremental": "modified"}
+    lines = ", ".join(
+        f"('A', 1, '2024-01-01', '{p}', 1, 1, '2024-01-0{n}')" for n, p in enumerate("PQR", 1)
+    )
+    await execute(
+        f"""CREATE TABLE sales (id text, customerid integer, orderdate text, product text,
+                quantity integer, unitprice integer, modified date);
+            INSERT INTO sales VALUES {lines}, ('B', 1, '2024-01-01', 'P', 1, 1, '2024-01-09')"""
+    )
+    await load("order_line", **options, **timing)
+    await execute("UPDATE sales SET quantity = 5, modified = '2024-01-20' WHERE product = 'Q'")
+    await load("order_line", **options, **timing)
+    sql = "SELECT product_code, quantity FROM dw.fact_order_line WHERE order_id = 'A' ORDER BY 1"
+    assert await warehouse.rows(sql) == [("P", 1), ("Q", 5), ("R", 1)]
+
+
+async def test_a_querys_values_are_the_sources_or_rejected(warehouse, load):
+    await warehouse.load(product(at=0, list_price="9.99"))
+    await load("product", query="SELECT 'P' AS code, 9.99::real AS list_price", at=hour(1))
+    assert await warehouse.versions("list_price::text", "dim_product") == [("9.99", 0, None)]
+    for kind, shown in (("date", ""), ("timestamp", " 10:00:00"), ("timestamptz", " 10:00:00+00")):
+        query = f"SELECT 1 AS id, '12024-03-01 10:00+00'::{kind} AS signup_date"
+        [reason] = (await load("customer", query=query, at=hour(1))).reasons
+        assert f"'12024-03-01{shown}'" in reason
+    query = """SELECT 1 AS id, interval '1 month' AS city, '{"a": 1.10}'::jsonb AS surname,
+                   ARRAY['a', 'b'] AS country"""
+    await load("customer", query=query, at=hour(1))
+    assert await warehouse.versions("city, surname, country") == [
+        ("1 mon", '{"a": 1.10}', '["a", "b"]', 1, None)
+    ]
+
+
+@pytest.mark.parametrize("column", ["id", "changed"])
+async def test_incremental_reads_from_the_mark_on(warehouse, load, source, column):
+    execute, options = source
+    options |= {"time": "changed", "incremental": column, "look_back": 0}
     await load("customer", dry_run=True, **options)
     assert counts(await load("customer", **options)) == {"inserted": 10}
     await execute(
@@ -75,7 +129,7 @@ async def test_a_failed_query_names_the_cause(load, source):
 async def test_a_query_is_read_a_part_at_a_time(source):
     sql = """WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < 50000)
              SELECT id FROM n"""
-    query, first = Query(sql, "id", None), []
+    query, first = Query(sql, Incremental("id", None)), []
     await query.stream(source[1]["source_url"], lambda _, rows: first.append(next(rows)))
     # The mark is the greatest value fetched so far.
     assert first == [(1, ["1"])] and query.watermark < 50_000
@@ -93,7 +147,7 @@ async def test_a_file_can_be_incremental(load):
     text = "id,city,updatedat\n1,A,2024-01-01\n2,B,2024-01-02\n"
     await load("customer", text, incremental="updatedat")
     text += "3,old,2024-01-01\n4,D,2024-01-03\n"
-    summary = await load("customer", text, incremental="updatedat")
+    summary = await load("customer", text, incremental="updatedat", look_back=0)
     assert counts(summary) == {"inserted": 1, "unchanged": 1}
 
 
@@ -112,7 +166,7 @@ async def test_full_ends_nobody_if_a_rejected_row_could_be_anyone(warehouse, loa
     await warehouse.load(customer(1, 0, city="A"), customer(2, 0, city="B"))
     summary = await load("customer", "id,city\n1,A\n?,B\n", at=hour(5), full=True)
     assert sorted(await warehouse.versions()) == [("A", 0, None), ("B", 0, None)]
-    assert any("ended no member" in note for note in summary.notes)
+    assert any("ends no customer" in note for note in summary.notes)
 
 
 @pytest.mark.parametrize("dry_run", [False, True])

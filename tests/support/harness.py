@@ -208,8 +208,8 @@ class Commands:
         assert "Traceback" not in done.stderr
         return done
 
-    def json(self, *arguments, code=0):
-        return json.loads(self(*arguments, "--json", code=code).stdout)
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
 
     def start(self, *arguments):
         command = [sys.executable, "-m", "starfeed", "run", *map(str, arguments)]

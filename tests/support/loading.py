@@ -24,7 +24,7 @@ async def load_fixture(warehouse, tmp_path):
             options["file"].write_bytes(text.encode() if isinstance(text, str) else text)
         settings = Settings(database_url=warehouse.url, batch_size=batch_size)
         job = Job(tables.split(), **options)
-        return await run_job(warehouse.connection, warehouse.star, settings, job, lambda _: None)
+        return await run_job(warehouse.connection, warehouse.star, settings, job, lambda *_: None)
 
     yield run
     assert not (await verify(warehouse.connection, warehouse.star)).findings

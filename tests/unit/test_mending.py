@@ -73,8 +73,7 @@ def test_a_log_without_some_entries_is_as_if_they_had_never_arrived(seed, count)
     assert shown(whole) == wanted(arrived)
     stays = [rng.random() < 0.7 for _ in arrived]
     log = [entry for entry in whole if stays[entry.arrival.batch_id - 1]]
-    again = place_again(log, None)
-    assert shown(again.log if again else log) == wanted(
+    assert shown(place_again(log, None).log) == wanted(
         [each for each, does in zip(arrived, stays, strict=True) if does]
     )
 

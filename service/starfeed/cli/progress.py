@@ -2,10 +2,11 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from starfeed.cli.output import warn
+from starfeed.operations.progress import Progress
 
 _LINE_SECONDS = 10
 
@@ -24,8 +25,7 @@ class _Meter:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str, int, int | None], None]]:
-    """Is told what is being done, how many of them are done, and of how many if that is known."""
+def progress() -> Iterator[Progress]:
     meter, due = _Meter(), time.monotonic() + _LINE_SECONDS
 
     def write_line(what: str, done: int, total: int | None) -> None:
@@ -39,9 +39,10 @@ def progress() -> Iterator[Callable[[str, int, int | None], None]]:
         yield write_line
         return
     from rich.console import Console
-    from rich.progress import BarColumn, Progress
+    from rich.progress import BarColumn
+    from rich.progress import Progress as Bar
 
-    with Progress(
+    with Bar(
         BarColumn(), "{task.description}", console=Console(stderr=True), transient=True
     ) as bar:
         task = bar.add_task("", total=None)

@@ -1,6 +1,7 @@
 """`rejects list`, `show`, `replay` and `drop`."""
 
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -130,11 +131,16 @@ def replay(
         raise ConfigError("--file corrects one reject; give exactly one id")
     corrected = read_file(file) if file else None
 
+    skipped: Counter[str] = Counter()
+
+    def skip(reject: Reject) -> None:
+        skipped[reject.kind] += 1
+
     async def attempt_all() -> tuple[int, int, list[dict[str, Any]]]:
         loaded, failed = 0, 0
         failures: list[dict[str, Any]] = []
         async with for_writing(settings, star) as connection:
-            async for outcome in replay(connection, star, settings, selection, corrected):
+            async for outcome in replay(connection, star, settings, selection, corrected, skip):
                 batch = outcome.batch
                 loaded += batch.messages - batch.repeats - batch.rejects
                 failed += batch.rejects
@@ -146,11 +152,15 @@ def replay(
 
     loaded, failed, failures = complete(attempt_all())
     if as_json:
-        print_json({"loaded": loaded, "rejected": failed, "failures": failures})
+        print_json(
+            {"loaded": loaded, "rejected": failed, "skipped": skipped.total(), "failures": failures}
+        )
     else:
         if failures:
             print_table("Still rejected", failures)
         say(f"Loaded {loaded:,}; {failed:,} still rejected.")
+        for kind, count in skipped.items():
+            say(f"Skipped {count:,} of the kind {kind}: replay by its id each that should win.")
     _require_found(selection, loaded + failed)
     raise typer.Exit(1 if failed else 0)
 

@@ -8,7 +8,7 @@ from starfeed.model.star import BATCH_COLUMNS, DATE_TABLE, Star
 from starfeed.postgres.connection import Connection
 from starfeed.postgres.sql import etl_table, listed, star_table
 
-_NAMING = (*SHELVES, "repeat", "reject", "delivery", "message_block")
+_NAMING = (*SHELVES, "repeat", "reject", "delivery", "message_block", "extract")
 _BEGUN = """started_at >= coalesce($2::timestamptz, '-infinity')
             AND started_at < coalesce($3::timestamptz, 'infinity')"""
 

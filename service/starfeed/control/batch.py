@@ -45,9 +45,12 @@ class Batch:
     started_at: datetime
     has_erased: bool  # whether any member ever was, which spares most batches the search
     frozen_before: datetime | None  # the time up to which `prune` has frozen history
+    # By table: up to when loads have said things that its log doesn't show.
+    stated_until: dict[str, datetime]
     # Stands in for the sequences in a dry run, which must not use up keys.
     trial_keys: Iterator[int] | None = None
     table_locks: str = ""  # those that are still to be taken
+    is_replay: bool = False
     is_careful: bool = False  # something was refused, so rows are tried out before they are written
     counts: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     messages: int = 0
@@ -88,6 +91,15 @@ class Batch:
         status = await self.connection.execute(sql, self.batch_id, *columns(rows))
         return affected(status)
 
+    async def note_stated(self, table: str, until: datetime) -> None:
+        """See `stated_until`. It is written each time, since a savepoint may have undone it."""
+        self.stated_until[table] = max(until, self.stated_until.get(table, until))
+        await self.connection.execute(
+            f"""INSERT INTO {etl_table(self.star, "stated")} AS old VALUES ($1, $2)
+                ON CONFLICT (table_name) DO UPDATE SET until = $2 WHERE old.until < $2""",
+            *(table, until),
+        )
+
     async def check_deferred(self) -> None:
         """Raises now what a deferred constraint would raise at the commit."""
         await self.connection.execute(
@@ -126,15 +138,19 @@ async def transaction(
         await connection.execute(INDEXED_PLANS + _DURABLE + in_zone(star) + locks)
         # Read after the locks, in a statement of its own: one that waited sees an old snapshot.
         # The id comes after them too, so the ids in a table's log rise with the commits.
-        stored_hash, *state = await connection.fetchval(
-            f"""SELECT ((SELECT hash FROM {etl_table(star, "model")}),
-                        nextval(pg_get_serial_sequence($1, 'batch_id')), clock_timestamp(),
-                        EXISTS (SELECT FROM {etl_table(star, "erased")}),
-                        (SELECT frozen_before FROM {etl_table(star, "model")}))""",
+        row = await connection.fetchrow(
+            f"""SELECT hash, nextval(pg_get_serial_sequence($1, 'batch_id')), clock_timestamp(),
+                    EXISTS (SELECT FROM {etl_table(star, "erased")}), frozen_before,
+                    ARRAY(SELECT (table_name, until) FROM {etl_table(star, "stated")})
+                FROM {etl_table(star, "model")}""",
             etl_table(star, "batch"),
         )
-        require_model(star, stored_hash)
-        batch = Batch(connection, star, *state)
+        require_model(star, row[0] if row else None)
+        assert row is not None
+        _, batch_id, started_at, has_erased, frozen_before, stated = row
+        batch = Batch(
+            connection, star, batch_id, started_at, has_erased, frozen_before, dict(stated)
+        )
         if is_trial:
             batch.trial_keys = trial_keys()
         yield batch
@@ -150,7 +166,7 @@ async def _audit(batch: Batch, source: str) -> None:
     rows = [
         (table, *(counts[action] for action in ACTIONS))
         for table, counts in batch.counts.items()
-        if counts.total()
+        if any(map(counts.get, ACTIONS))
     ]
     await batch.connection.execute(
         f"""WITH batch AS (

@@ -6,7 +6,6 @@ from pydantic_core import to_json
 
 from starfeed.control.batch import Batch
 from starfeed.control.log import decoders
-from starfeed.model.envelope import ArrivalKind
 from starfeed.model.records import Record, key_of
 from starfeed.model.star import Fact, Star
 from starfeed.postgres.connection import Connection
@@ -47,7 +46,10 @@ async def read_incomplete(
 async def write_incomplete(
     batch: Batch, fact: Fact, changed: Sequence[Record], incomplete: Sequence[Record]
 ) -> None:
-    """Forgets what was known of `changed`. A fact that a source has deleted isn't waiting."""
+    """Forgets what was known of `changed`. A fact that a source has deleted isn't waiting.
+
+    A delete of batch 0 is no source's: it holds the place of a record from release 0.1.
+    """
     table = etl_table(batch.star, "incomplete_fact")
     await batch.fetch(
         f"DELETE FROM {table} WHERE business_key = ANY($2::text[]) AND table_name = $1",
@@ -59,7 +61,7 @@ async def write_incomplete(
             SELECT $1, business_key, "values"::jsonb, lines::jsonb, NOT EXISTS (
                 SELECT FROM {etl_table(batch.star, "change")}
                 WHERE business_key = given.business_key AND table_name = $1
-                    AND deleted AND arrival_kind <> {ArrivalKind.IMPLIED.value} OFFSET 0)
+                    AND deleted AND batch_id > 0 OFFSET 0)
             FROM {unnest(dict.fromkeys(["business_key", "values", "lines"], "text"), 2)}""",
         [
             (record.business_key, to_json(record.values).decode(), to_json(record.lines).decode())

@@ -9,8 +9,9 @@ from pydantic import TypeAdapter
 from pydantic_core import SchemaValidator, core_schema, to_json
 
 from starfeed.control.batch import Batch
-from starfeed.history.entry import Entry, history_order
+from starfeed.history.entry import Entry
 from starfeed.history.placing import Latest, Need
+from starfeed.history.ties import in_history_order
 from starfeed.model.envelope import Arrival, ArrivalKind
 from starfeed.model.records import Record, key_of
 from starfeed.model.star import Star, Table
@@ -19,10 +20,18 @@ from starfeed.postgres.connection import Connection
 from starfeed.postgres.sql import columns, etl_table, listed, unnest
 
 # The columns that hold an `Arrival`, here and in etl.reject.
-ARRIVAL = ("arrival_kind", "batch_id", "message_number", "message_time", "load_id", "load_row")
+ARRIVAL: tuple[str, ...] = (
+    "arrival_kind",
+    "batch_id",
+    "message_number",
+    "message_time",
+    "load_id",
+    "load_row",
+)
+ARRIVAL += ("queue", "corrected_by")
 _COLUMNS = (
     *("business_key", "values", "lines", "own_time", "sequence", "deleted", "pinned_key"),
-    *("removed_lines", "position", "rank", "effective_at", *ARRIVAL),
+    *("removed_lines", "until", "position", "rank", "effective_at", *ARRIVAL),
 )
 ALL_COLUMNS = ("table_name", *_COLUMNS)
 # In SQL, an entry's `Arrival.place` and `Entry.wanted_at`.
@@ -37,8 +46,7 @@ _PAGE_ENTRIES = 20_000
 
 def arrival_of(row: Sequence[Any]) -> Arrival:
     """From the values of the `ARRIVAL` columns."""
-    kind, batch_id, message_number, message_time, load_id, load_row = row
-    return Arrival(_KINDS[kind], batch_id, message_number, message_time, load_id, load_row)
+    return Arrival(_KINDS[row[0]], *row[1:])
 
 
 def entry_rows(entries: Iterable[Entry]) -> Iterator[tuple[Any, ...]]:
@@ -46,7 +54,7 @@ def entry_rows(entries: Iterable[Entry]) -> Iterator[tuple[Any, ...]]:
     for entry in entries:
         r = entry.record
         lines = to_json(r.lines).decode() if r.lines else None
-        kind, batch_id, message_number, message_time, load_id, load_row = entry.arrival
+        kind, batch_id, message_number, message_time, load_id, load_row, queue, by = entry.arrival
         yield (
             r.table,
             r.business_key,
@@ -57,6 +65,7 @@ def entry_rows(entries: Iterable[Entry]) -> Iterator[tuple[Any, ...]]:
             r.deleted,
             r.pinned_key,
             None if r.removed_lines is None else to_json(r.removed_lines).decode(),
+            r.until,
             entry.position,
             entry.rank,
             entry.effective_at,
@@ -66,6 +75,8 @@ def entry_rows(entries: Iterable[Entry]) -> Iterator[tuple[Any, ...]]:
             message_time,
             load_id,
             load_row,
+            queue,
+            by,
         )
 
 
@@ -103,18 +114,32 @@ async def remove_entries(
     )
 
 
-async def read_latest(batch: Batch, table: Table, keys: Sequence[str]) -> dict[str, Latest]:
+async def read_latest(
+    connection: Connection, star: Star, table: Table, keys: Sequence[str]
+) -> dict[str, Latest]:
     """Of those business keys that have entries."""
-    rows = await batch.connection.fetch(
+    rows = await connection.fetch(
         f"""SELECT given.business_key, effective_at, deleted
             FROM {unnest({"business_key": "text"}, 2)}, LATERAL (
-                SELECT effective_at, deleted FROM {etl_table(batch.star, "change")}
+                SELECT effective_at, deleted FROM {etl_table(star, "change")}
                 WHERE business_key = given.business_key AND table_name = $1
                 ORDER BY effective_at DESC, deleted DESC LIMIT 1) AS latest""",
         table.table,
         keys,
     )
     return {key: (effective_at, deleted) for key, effective_at, deleted in rows}
+
+
+async def with_deletes(batch: Batch, table: Table, keys: Sequence[str]) -> set[str]:
+    rows = await batch.fetch(
+        f"""SELECT business_key FROM {unnest({"business_key": "text"}, 2)} WHERE EXISTS (
+                SELECT FROM {etl_table(batch.star, "change")}
+                WHERE business_key = given.business_key AND table_name = $1
+                    AND deleted OFFSET 0)""",
+        [(key,) for key in keys],
+        table.table,
+    )
+    return {row[0] for row in rows}
 
 
 class Extent(NamedTuple):
@@ -162,7 +187,7 @@ async def read_logs(
     logs: dict[str, list[Entry]] = {business_key: [] for business_key in since}
     values_of, lines_of = (each.validate_json for each in decoders(table))
     for row in rows:
-        text, values, lines, time, sequence, deleted, pinned, removed = row[:8]
+        text, values, lines, time, sequence, deleted, pinned, removed, until = row[:9]
         record = Record(
             table.table,
             text,
@@ -174,11 +199,10 @@ async def read_logs(
             lines_of(lines) if lines else (),
             pinned,
             lines_of(removed) if removed else None,
+            until,
         )
-        logs[text].append(Entry(record, arrival_of(row[11:]), *row[8:11]))
-    for log in logs.values():
-        log.sort(key=history_order)
-    return logs
+        logs[text].append(Entry(record, arrival_of(row[12:]), *row[9:12]))
+    return {key: in_history_order(log) if log[1:] else log for key, log in logs.items()}
 
 
 async def whole_logs(

@@ -16,6 +16,7 @@ from starfeed.model.star import Star
 from starfeed.postgres.connection import Connection
 from starfeed.postgres.sql import etl_table, listed, unnest
 
+CONFLICT = "conflict"  # The record is logged, and its reject only lists it: see `conflicts.py`.
 _PAGE_BYTES = 8 * 2**20
 
 
@@ -49,7 +50,7 @@ class Reject:
         return {
             "reject_id": self.envelope.reject_id,
             "rejected_at": self.rejected_at,
-            "queue": self.envelope.origin.queue,
+            "queue": self.arrival.queue,
             "batch_id": self.arrival.batch_id,
             "kind": self.kind,
             "reason": self.reason,
@@ -75,7 +76,7 @@ _SELECTED = """
 
 
 _MENDABLE = {"kind": "text", "reason": "text", "body": "bytea", "properties": "jsonb"}
-_FIXED = ("queue", "received_at", "fingerprint", "message_id", *ARRIVAL)
+_FIXED = ("received_at", "fingerprint", "message_id", *ARRIVAL)
 
 
 def _mendable(reject: Reject) -> tuple[Any, ...]:
@@ -88,7 +89,7 @@ async def add_rejects(batch: Batch, rejects: Sequence[Reject]) -> None:
     for reject in rejects:
         envelope = reject.envelope
         message_id = envelope.message_id and b"".join(envelope.message_id)
-        fixed = envelope.origin.queue, envelope.received_at, envelope.fingerprint, message_id
+        fixed = envelope.received_at, envelope.fingerprint, message_id
         rows.append((*_mendable(reject), *fixed, *reject.arrival))
     await batch.copy(batch.star.etl_schema, "reject", (*_MENDABLE, *_FIXED), rows)
 
@@ -105,9 +106,9 @@ async def update_rejects(batch: Batch, rejects: Sequence[Reject]) -> None:
 
 def _reject_of(row: Any) -> Reject:
     properties, arrival = json.loads(row["properties"]), arrival_of([row[n] for n in ARRIVAL])
-    if row["queue"] is not None:
+    if row["queue"] is not None or row["kind"] == CONFLICT:
         label = Label.of(properties)
-        envelope = Envelope(QueueOrigin(row["queue"]), row["body"], properties.copy, label)
+        envelope = Envelope(QueueOrigin(row["queue"] or ""), row["body"], properties.copy, label)
     else:
         counts: Literal["line", "row"] = "line" if "line" in properties else "row"
         options, tables = json.dumps(properties["options"]), tuple(properties["tables"])
@@ -139,8 +140,11 @@ async def known_fingerprints(batch: Batch, fingerprints: Sequence[bytes]) -> set
 
 
 async def reject_of_message(connection: Connection, star: Star, number: int) -> int | None:
-    sql = f"SELECT reject_id FROM {etl_table(star, 'reject')} WHERE message_number = $1"
-    reject_id: int | None = await connection.fetchval(sql, number)
+    reject_id: int | None = await connection.fetchval(
+        f"""SELECT reject_id FROM {etl_table(star, "reject")}
+            WHERE message_number = $1 AND kind <> $2""",
+        *(number, CONFLICT),
+    )
     return reject_id
 
 

@@ -74,7 +74,11 @@ async def open_retraction(connection: Connection, star: Star, choice: str) -> in
 async def begin_undo(connection: Connection, star: Star, retraction_id: int) -> bool:
     """False if there is no such retraction. One that is undone already has no scope left."""
     row = await connection.fetchrow(
-        f"""UPDATE {etl_table(star, "retraction")}
+        f"""WITH counting_again AS (
+                UPDATE {etl_table(star, "extract")} SET is_swept = false WHERE batch_id IN (
+                    SELECT batch_id FROM {etl_table(star, "retraction_scope")}
+                    WHERE retraction_id = $1 AND place = 0 AND business_key IS NULL))
+            UPDATE {etl_table(star, "retraction")}
             SET undone_at = coalesce(undone_at, now()), is_finished = false
             WHERE retraction_id = $1 RETURNING true""",
         retraction_id,
@@ -129,11 +133,12 @@ async def cover_messages(
 async def cover_batches(
     connection: Connection, star: Star, retraction_id: int, batch_ids: Sequence[int]
 ) -> None:
-    """Each of their envelopes that gave a record."""
+    """Each of their envelopes that gave a record, and each full extract that one finished."""
     await connection.execute(
         f"""INSERT INTO {etl_table(star, "retraction_scope")} ({_SCOPE})
             SELECT DISTINCT $1::bigint, batch_id, {PLACE}
             FROM ({entries_in(star, "$2::bigint[]")}) AS entry WHERE NOT ({_FROM_NO_SOURCE})
+            UNION SELECT $1, batch_id, 0 FROM {etl_table(star, "extract")} WHERE batch_id = ANY($2)
             ON CONFLICT DO NOTHING""",
         *(retraction_id, batch_ids),
     )

@@ -25,7 +25,7 @@ from starfeed.postgres.sql import etl_table, listed
 _WHOSE = "table_name, business_key, message_number"
 # Whatever else an entry has follows from these, or from its place among its key's entries.
 _SAID = f"""{_WHOSE}, position, arrival_kind, rank, own_time, sequence, deleted, "values", lines,
-            removed_lines"""
+            removed_lines, queue"""
 _DROP = "DROP TABLE IF EXISTS pg_temp.fresh, pg_temp.staged, pg_temp.touched, pg_temp.worklist"
 
 
@@ -148,10 +148,16 @@ async def swap_staged(batch: Batch, table: Table, work: Sequence[Work]) -> None:
                 WHERE entry.business_key = given.business_key AND table_name = $1
                     AND message_number = ANY(given.messages)
                     AND NOT (entry.business_key, message_number) IN (TABLE pinned)
-                RETURNING table_name, entry.business_key, message_number)"""
+                RETURNING table_name, entry.business_key, message_number, corrected_by)"""
         for shelf in SHELVES
     )
-    vanished = "(TABLE old_change UNION TABLE old_retracted EXCEPT TABLE added) AS vanished"
+    vanished = f"(SELECT {_WHOSE} FROM old EXCEPT TABLE added) AS vanished"
+    # A conflict that was settled in a message's favour stays so.
+    carried = listed(ALL_COLUMNS).replace(
+        '"corrected_by"',
+        """(SELECT max(corrected_by) FROM winners
+            WHERE (business_key, message_number) = (staged.business_key, staged.message_number))""",
+    )
     await batch.fetch(
         f"""WITH given AS (
                 SELECT business_key, messages FROM pg_temp.worklist
@@ -161,9 +167,12 @@ async def swap_staged(batch: Batch, table: Table, work: Sequence[Work]) -> None:
                 WHERE $2 AND business_key = ANY($3) AND table_name = $1
                     AND pinned_key IS NOT NULL AND message_number IS NOT NULL),
             {removals},
+            old AS (TABLE old_change UNION ALL TABLE old_retracted),
+            winners AS MATERIALIZED (SELECT * FROM old WHERE corrected_by IS NOT NULL),
             added AS (
                 INSERT INTO {etl_table(star, "change")} ({listed(ALL_COLUMNS)})
-                SELECT * FROM pg_temp.staged WHERE business_key = ANY($3) AND table_name = $1
+                SELECT {carried} FROM pg_temp.staged
+                WHERE business_key = ANY($3) AND table_name = $1
                     AND NOT (business_key, message_number) IN (TABLE pinned)
                 RETURNING {_WHOSE})
             {mention_sql(star, vanished)}""",

@@ -1,27 +1,25 @@
-"""Two different fact records with one key and time show that the key is not unique."""
+"""Two different records with one key and time show that the key is not unique."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from starfeed.errors import RejectionError
 from starfeed.model.records import Record
 from starfeed.model.star import Table
-
-# Remembers the first record under each identity, and says whether this one is equal to it.
-Memory = Callable[[str, Record], bool]
+from starfeed.model.values import canonical
 
 
-def refuse_duplicates(fact: Table, records: Iterable[Record], agrees: Memory | None = None) -> None:
-    """Among these records, or with `agrees` among all that it has been shown."""
+def identity(table: Table, record: Record) -> str | None:
+    """Equal for those that must agree. One event of a fact may well be told in several parts."""
+    if table.as_of and not record.deleted and _is_part(table, record):
+        return None
+    return f"{record.business_key}\n{record.time and canonical(record.time)}\n{record.sequence}"
+
+
+def refuse_duplicates(fact: Table, records: Iterable[Record]) -> None:
     first: dict[str, Record] = {}
-
-    def agrees_here(identity: str, record: Record) -> bool:
-        return first.setdefault(identity, record).content() == record.content()
-
     for record in records:
-        if not record.deleted and _is_part(fact, record):
-            continue  # One event may well be told in several parts.
-        time = record.time and record.time.isoformat()
-        if not (agrees or agrees_here)(f"{record.business_key}\n{time}\n{record.sequence}", record):
+        own = identity(fact, record)
+        if own and first.setdefault(own, record).content() != record.content():
             raise duplicate(fact, record)
 
 

@@ -13,10 +13,11 @@ class Inspection(Protocol):
     """A look into a rejected body, which may be broken in any way."""
 
     is_sound: bool  # False if it can't be taken apart, so that `sightings` may miss some
+    has_sure_keys: bool  # they miss none, as in a sound body, or in rows that begin with their key
     text: str  # unpacked and decoded, as far as it can be
 
     def sightings(self) -> Iterator[Sighting]:
-        """One for each record of a dimension, or of a fact that has personal columns."""
+        """One for each record."""
 
     def redacted(self, erased: Erased) -> bytes:
         """The body without those values, as plain UTF-8. It must be sound."""

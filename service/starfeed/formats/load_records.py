@@ -11,7 +11,7 @@ from starfeed.model.records import Record, Values
 from starfeed.model.star import Table
 from starfeed.model.times import is_no_date, read_time
 from starfeed.model.values import read_value
-from starfeed.model.zones import start_of
+from starfeed.model.zones import LAST, start_of
 from starfeed.settings import Settings
 
 
@@ -28,8 +28,8 @@ class LoadBuilder(Builder):
             raise FieldError("no_time", None, "has no time; pass --at for such rows")
         return self._default_time
 
-    def end_of(self, record: Record, raw: Raw, now: datetime) -> Record | None:
-        text = raw[Control.UNTIL]
+    def add_until(self, record: Record, raw: Raw, now: datetime) -> None:
+        text = raw.get(Control.UNTIL)
         assert record.time is not None
         if isinstance(text, Fault) and not record.deleted:
             raise self._rejection(raw, FieldError("bad_value", Control.UNTIL, text.complaint))
@@ -38,9 +38,7 @@ class LoadBuilder(Builder):
         except ValueError as error:
             complaint = FieldError("bad_value", Control.UNTIL, f"{quoted(text or None)} {error}")
             raise self._rejection(raw, complaint) from None
-        if until is None:
-            return None
-        return Record(record.table, record.business_key, record.key, {}, until, deleted=True)
+        record.until = until or LAST
 
     def _until(self, text: str, start: datetime, now: datetime) -> datetime | None:
         field = self.table.controls[Control.UNTIL]

@@ -95,7 +95,7 @@ def _detached(error: RejectionError) -> RejectionError:
 
 
 class _Unreadable:
-    is_sound = False
+    is_sound = has_sure_keys = False
 
     def __init__(self, text: str) -> None:
         self.text = text

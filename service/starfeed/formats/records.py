@@ -6,10 +6,10 @@ from datetime import datetime
 
 from starfeed.errors import RejectionError
 from starfeed.formats.lines import LineBuilder
-from starfeed.formats.raw import Fault, Raw
+from starfeed.formats.raw import Fault, Raw, Text
 from starfeed.formats.references import KeyChecks
 from starfeed.formats.values import ControlValidator, FieldError, Validator
-from starfeed.model.field import Control
+from starfeed.model.field import Condition, Control
 from starfeed.model.personal import pointers
 from starfeed.model.records import Record, Sighting, Values, key_text
 from starfeed.model.star import Table
@@ -46,12 +46,12 @@ class Builder:
         self._lines = LineBuilder(table, settings).build if table.lines else None
 
     def wants(self, raw: Raw) -> bool:
+        return all(self.accepts(condition, raw.get(condition)) for condition in self.table.where)
+
+    @staticmethod
+    def accepts(condition: Condition, text: Text) -> bool:
         """One that `where` can't judge is wanted, so that it is rejected and not passed over."""
-        for condition in self.table.where:
-            text = raw.get(condition)
-            if not isinstance(text, Fault) and (text or "").casefold() not in condition.accepted:
-                return False
-        return True
+        return isinstance(text, Fault) or (text or "").casefold() in condition.accepted
 
     def is_delete(self, raw: Raw) -> bool:
         """As far as can be told."""
@@ -110,9 +110,8 @@ class Builder:
         except FieldError as error:
             raise self._rejection(raw, error) from None
 
-    def end_of(self, record: Record, raw: Raw, now: datetime) -> Record | None:
-        """The delete that the record's `Control.UNTIL` implies. Only a load reads that."""
-        return None
+    def add_until(self, record: Record, raw: Raw, now: datetime) -> None:
+        """Only a load reads `Control.UNTIL`."""
 
     def _pinned_key(self, raw: Raw) -> int:
         key: int = self._control({Control.KEPT_KEY: raw.get(Control.KEPT_KEY)}, Control.KEPT_KEY)

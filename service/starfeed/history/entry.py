@@ -33,6 +33,11 @@ class Entry:
     def is_implied(self) -> bool:
         return self.arrival.kind is ArrivalKind.IMPLIED
 
+    @property
+    def is_derived(self) -> bool:
+        """Whether `implied.py` made it, and may take it away again."""
+        return self.is_implied and bool(self.arrival.load_id) and self.arrival.load_row is None
+
     def is_frozen(self, frozen_before: datetime | None) -> bool:
         return frozen_before is not None and self.wanted_at < frozen_before
 
@@ -41,24 +46,14 @@ def entries_of(readings: Iterable[tuple[Reading, Arrival]]) -> defaultdict[str, 
     """For each table's name, in the order of arrival."""
     entries: defaultdict[str, list[Entry]] = defaultdict(list)
     for reading, arrival in readings:
-        is_ranked, position = arrival.kind is _SHARED_QUEUE, 0
-        for record in reading.records:
+        is_ranked = arrival.kind is _SHARED_QUEUE
+        for position, record in enumerate(reading.records):
             rank, at = (
-                _rank(record) if is_ranked else None,
+                content_rank(record) if is_ranked else None,
                 record.time or _wanted_at(record, arrival),
             )
             entries[record.table].append(Entry(record, arrival, position, rank, at))
-            position += 1
-        for end in reading.ends:
-            implied = arrival._replace(kind=ArrivalKind.IMPLIED)
-            entries[end.table].append(Entry(end, implied, position, None, _wanted_at(end, implied)))
-            position += 1
     return entries
-
-
-def given(entries: Iterable[Entry]) -> int:
-    """How many of the entries a source gave, which are the ones that its reader expects counted."""
-    return sum(not entry.is_implied for entry in entries)
 
 
 def _wanted_at(record: Record, arrival: Arrival) -> datetime:
@@ -67,7 +62,7 @@ def _wanted_at(record: Record, arrival: Arrival) -> datetime:
     return time
 
 
-def _rank(record: Record) -> int:
+def content_rank(record: Record) -> int:
     """An order among ties that is the same whoever loads them, and whenever."""
     if record.deleted:
         return _LAST_RANK  # Of an order and its cancellation, the second came later.
@@ -94,6 +89,7 @@ def history_order(entry: Entry) -> tuple[Any, ...]:
         record.time or entry.effective_at,
         record.sequence is not None,
         record.sequence,
+        entry.arrival.corrected_by or 0,
         entry.arrival.kind,
         entry.rank,
         arrival_order(entry),

@@ -110,7 +110,7 @@ class FactPlan:
         elif (
             placed.added
             and not placed.rewrite
-            and last not in placed.added
+            and all(entry.effective_at < last.effective_at for entry in placed.added)
             and _says_all(fact, [last])
         ):
             self.unchanged += len(placed.added)

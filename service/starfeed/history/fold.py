@@ -7,6 +7,7 @@ from functools import cache
 from operator import itemgetter
 
 from starfeed.history.entry import Entry
+from starfeed.history.ties import fixed_values
 from starfeed.model.records import Values, with_defaults
 from starfeed.model.star import INFERRED_FROM, Dimension
 
@@ -77,7 +78,7 @@ def fold(
     current = start and Version(start.key, start.valid_from, None, start.values)
     versions = [current] if current else []
     values = before = start.values if start else rules.blank
-    pinned_key = None
+    pinned_key, tied_from = None, 0
     last = len(log) - 1
     waiting = [*reversed(splits)] if splits else None
     for index, entry in enumerate(log):
@@ -91,6 +92,9 @@ def fold(
         at = entry.effective_at
         if index < last and log[index + 1].effective_at == at:
             continue  # only the result of a tie makes a version
+        if tied_from < index and rules.fixed:
+            unset = [name for name in rules.fixed if before[name] is None]
+            values = values | fixed_values(log[tied_from : index + 1], unset)
         for name, previous in rules.previous:
             if values[name] != before[name]:
                 values[previous] = before[name]
@@ -110,7 +114,7 @@ def fold(
                 at = min(at, rules.first_valid_from)
             current = Version(pinned_key, at, None, values)
             versions.append(current)
-        before, pinned_key = values, None
+        before, pinned_key, tied_from = values, None, index + 1
     while waiting:
         _split(versions, waiting.pop())
     if rules.last_defaults:

@@ -7,7 +7,7 @@ A version keeps its first entry, with the values of all its entries. A fact keep
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import groupby, pairwise
@@ -16,33 +16,54 @@ from operator import attrgetter
 from starfeed.history.entry import Entry
 from starfeed.history.facts import merged_fact
 from starfeed.history.fold import Rules, rules_of
+from starfeed.history.ties import fixed_values
 from starfeed.model.records import Record, Values, with_defaults
 from starfeed.model.star import Dimension, Fact, Table
+from starfeed.model.zones import LAST
 
 
 def compacted(
-    table: Table, log: Sequence[Entry], before: datetime, starts: Sequence[datetime]
+    table: Table,
+    log: Sequence[Entry],
+    before: datetime,
+    starts: Sequence[datetime],
+    twins: Container[Entry] = (),
 ) -> list[Entry]:
-    """A log that folds to the same, now and after later records. `starts` are its versions'."""
+    """A log that folds to the same, now and after later records. `starts` are its versions'.
+
+    `twins` stay as they are, since later loads restate them.
+    """
     old = [entry for entry in log if entry.effective_at < before]
     if len(old) < 2:
         return list(log)
     if isinstance(table, Fact):
-        return [*_fact(table, old), *log[len(old) :]]
+        return [*_fact(table, old, twins), *log[len(old) :]]
     assert isinstance(table, Dimension)
     rules = rules_of(table)
-    merged = [entry for run in _runs(rules, old, starts) for entry in _member(rules, run)]
+    # So do the rows from which an end that isn't frozen may follow.
+    rows = [entry for entry in old if entry.record.until]
+    if any(before <= row.record.until < LAST for row in rows if row.record.until):
+        twins = {*rows, *(entry for entry in old if entry in twins)}
+    merged = [
+        entry
+        for run in _runs(rules, old, starts, twins)
+        for entry in (run if any(each in twins for each in run) else _member(rules, run))
+    ]
     return [*merged, *log[len(old) :]]
 
 
-def _fact(fact: Fact, old: Sequence[Entry]) -> list[Entry]:
-    last = replace(old[-1], record=merged_fact(fact, old))
+def _fact(fact: Fact, old: Sequence[Entry], twins: Container[Entry]) -> list[Entry]:
+    end = max((number for number, entry in enumerate(old, 1) if entry not in twins), default=1)
+    last = replace(old[end - 1], record=merged_fact(fact, old[:end]))
     # A partial fact that was once deleted doesn't count as waiting.
-    deletes = [entry for entry in old if entry.record.deleted and not entry.is_implied]
-    return [*(deletes[-1:] if fact.is_partial and not last.record.deleted else ()), last]
+    deletes = [entry for entry in old[:end] if entry.record.deleted and entry.arrival.batch_id]
+    needed = deletes[-1:] if fact.is_partial and not last.record.deleted else []
+    return [*(e for e in old[: end - 1] if e in twins or e in needed), last, *old[end:]]
 
 
-def _runs(rules: Rules, old: Sequence[Entry], starts: Sequence[datetime]) -> Iterator[list[Entry]]:
+def _runs(
+    rules: Rules, old: Sequence[Entry], starts: Sequence[datetime], twins: Container[Entry]
+) -> Iterator[list[Entry]]:
     """The entries of each version, and of each gap between two."""
 
     def span(tie: list[Entry]) -> tuple[int, bool, bool]:
@@ -57,7 +78,8 @@ def _runs(rules: Rules, old: Sequence[Entry], starts: Sequence[datetime]) -> Ite
         cuts = sorted(
             {0, len(own), *(_last_change(rules, own, name) for name, _ in rules.previous)}
         )
-        for start, end in pairwise(cuts):
+        alone = [n for n, tie in enumerate(own) if any(entry in twins for entry in tie)]
+        for start, end in pairwise(sorted({*cuts, *alone, *(n + 1 for n in alone)})):
             yield [entry for tie in own[start:end] for entry in tie]
 
 
@@ -93,11 +115,12 @@ def _member(rules: Rules, run: Sequence[Entry]) -> list[Entry]:
 
 def _merged_values(rules: Rules, entries: Iterable[Entry]) -> Values:
     values: Values = {}
-    for entry in entries:
-        values |= entry.record.values | {
-            name: values[name] for name in rules.fixed if values.get(name) is not None
-        }
-    return values
+    fixed: Values = {}
+    for _, group in groupby(entries, attrgetter("effective_at")):
+        fixed = fixed_values(tie := list(group), rules.fixed) | fixed
+        for entry in tie:
+            values |= entry.record.values
+    return values | fixed
 
 
 def repeats_what_stands(table: Table, log: Sequence[Entry], before: datetime, new: Entry) -> bool:

@@ -13,6 +13,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from starfeed.history.entry import Entry, arrival_order, history_order
+from starfeed.history.repeats import Repeat
+from starfeed.history.ties import in_history_order
 from starfeed.model.envelope import ArrivalKind
 from starfeed.model.times import TICK
 
@@ -28,13 +30,6 @@ def append(entries: Iterable[Entry], latest: datetime | None) -> bool:
             entry.effective_at = latest + TICK
         latest = entry.effective_at
     return True
-
-
-class Repeat(NamedTuple):
-    """It stays out of the log, but must take its twin's place if that is ever retracted."""
-
-    entry: Entry
-    twin: Entry
 
 
 class Merged(NamedTuple):
@@ -72,7 +67,7 @@ def merge(
             moves.append(min(place, entry.effective_at))
         entry.effective_at = place
         timeline.keep(entry)
-    merged = sorted(timeline.entries, key=history_order)
+    merged = in_history_order(timeline.entries)
     return Merged(merged, added, min(moves, default=None), repeats)
 
 
@@ -95,7 +90,7 @@ class _Timeline:
         if entry.effective_at != time:
             self._displaced.append((time, entry.effective_at))
         tie = self._ties.setdefault(_tie(entry), [])
-        if entry.arrival.kind is ArrivalKind.LOAD:
+        if entry.arrival.kind is ArrivalKind.LOAD and not entry.arrival.corrected_by:
             # Kept in the order of the source, each the last to arrive up to there.
             while tie and _place_in_source(tie[-1]) >= _place_in_source(entry):
                 tie.pop()
@@ -118,16 +113,21 @@ class _Timeline:
         if not tie:
             return None
         rivals = tie[-1:]
-        if entry.arrival.kind is ArrivalKind.LOAD:
+        if entry.arrival.corrected_by:  # It must win, unless the same has won last.
+            rivals = [max(tie, key=history_order)]
+        elif entry.arrival.kind is ArrivalKind.LOAD:
             after = bisect(tie, _place_in_source(entry), key=_place_in_source)
             rivals += tie[after - 1 : after]
         content = entry.record.content()
-        return next((rival for rival in rivals if rival.record.content() == content), None)
+        own = (rival for rival in rivals if rival.arrival.kind is entry.arrival.kind)
+        return next((rival for rival in own if rival.record.content() == content), None)
 
 
 def _tie(entry: Entry) -> object:
     """Equal for entries that only their order of arrival tells apart."""
-    return entry.record.time, entry.record.sequence, entry.arrival.kind, entry.rank
+    record, arrival = entry.record, entry.arrival
+    party = None if arrival.corrected_by else (arrival.kind, entry.rank, arrival.queue)
+    return record.time, record.sequence, party
 
 
 def _place_in_source(entry: Entry) -> tuple[int, int]:

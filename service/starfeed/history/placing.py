@@ -12,7 +12,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from starfeed.history.entry import Entry, arrival_order
-from starfeed.history.order import Merged, Repeat, append, merge
+from starfeed.history.order import Merged, append, merge
+from starfeed.history.repeats import Repeat
 from starfeed.history.resume import Start, resume
 from starfeed.model.records import Key
 from starfeed.model.star import Table
@@ -120,22 +121,15 @@ def whole(key: Key, log: Sequence[Entry]) -> Placed:
     return Placed(key, (), log, None, False, False)
 
 
-def place_again(log: Sequence[Entry], frozen_before: datetime | None) -> Merged | None:
-    """For a whole log that was edited, places each entry as it would have been on arrival.
-
-    None if each is in its place already.
-    """
-    stood = [entry.effective_at for entry in log]
+def place_again(log: Sequence[Entry], frozen_before: datetime | None) -> Merged:
+    """For a whole log that was edited, places each entry as it would have been on arrival."""
+    frozen = [entry for entry in log if entry.is_frozen(frozen_before)]
     free = sorted((e for e in log if not e.is_frozen(frozen_before)), key=arrival_order)
     for entry in free:
         entry.effective_at = entry.wanted_at
-    if len(free) == len(log) and append(free, None):
-        merged = Merged(free, free, None, [])
-    elif free:
-        merged = merge([e for e in log if e.is_frozen(frozen_before)], free, frozen_before)
-    else:
-        return None
-    return merged if merged.repeats or stood != [entry.effective_at for entry in log] else None
+    if not free or (not frozen and append(free, None)):
+        return Merged(frozen or free, free, None, [])
+    return merge(frozen, free, frozen_before)
 
 
 def _further_back(window: Window) -> Need:
@@ -169,8 +163,6 @@ def _placed(
     """`span` is from the first to the last of the logged entries that were read, if any."""
     latest, late = span and span[1], 0
     for entry in merged.added:
-        if entry.is_implied:
-            continue
         if latest is not None and entry.effective_at < latest:
             late += 1
         else:

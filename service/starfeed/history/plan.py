@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from starfeed.errors import RejectionError
-from starfeed.history.entry import Entry, given
+from starfeed.history.entry import Entry
 from starfeed.history.fold import Rules, Version, fold, rules_of
 from starfeed.history.placing import Placed
 from starfeed.model.records import Key
@@ -92,7 +92,7 @@ class Plan:
             self.deletes += map(_key, remaining.values())
             counts["deleted"] += len(remaining)
         if len(added) > touched + len(remaining):
-            counts["unchanged"] += max(0, given(added) - touched - len(remaining))
+            counts["unchanged"] += max(0, len(added) - touched - len(remaining))
         if stored and (touched or remaining):
             self.spans += _spans(stored, wanted)
             if wanted[-1].key != stored[-1].key:

@@ -18,7 +18,7 @@ Body = bytes | SupportsBytes
 class ArrivalKind(IntEnum):
     """How a record came. Records of equal time and sequence apply in this order. It is stored."""
 
-    IMPLIED = 1  # an end or a return that a load infers, or a version that `erase` pins
+    IMPLIED = 1  # an end or a return that follows from a load, or a version that `erase` pins
     LOAD = 2
     SHARED_QUEUE = 3  # ordering = "event_time", where the order of arrival means nothing
     QUEUE = 4
@@ -37,6 +37,8 @@ class Arrival(NamedTuple):
     message_time: datetime | None = None  # the time of its records that have none of their own
     load_id: int | None = None
     load_row: int | None = None  # counts the envelopes of a load, so a second run gives the same
+    queue: str | None = None  # None for a load, and for what release 0.1 logged
+    corrected_by: int | None = None  # the batch that made it win its ties
 
     @property
     def place(self) -> int | None:

@@ -27,6 +27,7 @@ class LoadOptions(BaseModel):
     until: str | None = None
     until_inclusive: bool = False
     keep_keys: str | None = None
+    is_state: bool = False  # it shows how things stand, so a fact's lines may each have a time
     roots_are_records: bool = False  # of JSON that has bare objects, as other files have rows
     # Only for rows, by header: the format that the column's cells settled, or what they left open.
     formats: dict[str, str] = {}

@@ -29,6 +29,7 @@ ACTIONS = (
     "late",  # records that arrived after a newer one
     "ignored",  # values that differed from a type 0 column's
 )
+CONFLICTS = "conflicts"  # Counted beside those, but not audited: each has its reject.
 
 
 @dataclass(slots=True)
@@ -47,9 +48,17 @@ class Record:
     # Where lines have a key and are merged by it: the keys of those to remove. Otherwise None,
     # and `lines`, if there are any, are all that the fact has.
     removed_lines: tuple[Values, ...] | None = None
+    until: datetime | None = None  # from `load --until`: when it ends, which is infinity if never
 
     def content(self) -> tuple[Any, ...]:
-        return self.deleted, self.values, self.lines, self.pinned_key, self.removed_lines
+        return (
+            self.deleted,
+            self.values,
+            self.lines,
+            self.pinned_key,
+            self.removed_lines,
+            self.until,
+        )
 
 
 def with_defaults(values: Values, defaults: Mapping[str, object]) -> Values:
@@ -97,7 +106,6 @@ class Reading:
     skipped: int = 0  # records that `where` passed over
     unread: Sequence[str] = ()  # paths of elements that the model doesn't read
     weight: int = field(default=0, compare=False)  # see `weight.py`
-    ends: Sequence[Record] = ()  # deletes that no source gave, but that `load --until` implies
     passed_over: Sequence[Sighting] = field(default=(), compare=False)  # for `erase` to find
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from starfeed.control.batch import Batch
+from starfeed.control.conflicts import blank_conflicts
 from starfeed.control.erased import erased_columns, to_erased
 from starfeed.control.log import read_logs, replace_logs
 from starfeed.control.mentions import mentioned_in
@@ -50,6 +51,7 @@ async def blank_logs(batch: Batch, table: Table, keys: Sequence[str]) -> list[st
     if not (keys := [key for key in keys if (table.table, key) in erased]):
         return []
     await log_repeats(batch, table, keys)
+    await blank_conflicts(batch, table, keys)
     batch.erased_messages |= await mentioned_in(batch, table, keys)
     async for logs in paged_logs(batch, table, keys, ANY_WEIGHT):
         whole = dict.fromkeys(logs)

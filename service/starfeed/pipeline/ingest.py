@@ -49,6 +49,7 @@ class Intake:
     checkpoint: Checkpoint | None = None  # of a queue that has one worker at a time
     load_id: int | None = None
     trial_keys: Iterator[int] | None = None  # see `Batch`
+    wins_ties: bool = False  # `load --correct`
     is_correction: bool = False  # a replay of other bodies than the stored ones
     outcome: Outcome | None = None  # of the last attempt that got as far as its commit
 
@@ -154,6 +155,7 @@ class _Attempt:
             answers = await are_retries(batch, list(ids.values()))
             left_out.update(n for n, is_retry in zip(ids, answers, strict=True) if is_retry)
         if stored := {each.reject_id: n for n, each in enumerate(envelopes) if each.reject_id}:
+            batch.is_replay = True
             present = await lock_rejects(batch, list(stored))
             left_out.update(n for reject_id, n in stored.items() if reject_id not in present)
         numbers = range(len(envelopes))
@@ -173,9 +175,11 @@ class _Attempt:
         batch_id = self._batch.batch_id
         if (queue := envelope.origin.queue) is None:
             load = self._batch.load_id, envelope.load_row
-            return _arrival((ArrivalKind.LOAD, batch_id, None, None, *load))
+            corrected_by = batch_id if self._intake.wins_ties else None
+            return _arrival((ArrivalKind.LOAD, batch_id, None, None, *load, None, corrected_by))
         number += batch_id * MESSAGES_A_BATCH + 1
-        return _arrival((self._kinds[queue], batch_id, number, envelope.message_time, None, None))
+        time = envelope.message_time
+        return _arrival((self._kinds[queue], batch_id, number, time, None, None, queue, None))
 
     async def _apply(self, readings: Readings) -> None:
         batch, refused = self._batch, {}

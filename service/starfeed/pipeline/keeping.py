@@ -37,7 +37,7 @@ async def keep(batch: Batch, accepted: Sequence[tuple[Envelope, Arrival]]) -> No
             (number, e.received_at, time, "", b"", b"")
             if number in erased
             else (number, e.received_at, time, e.routing_key, e.header_frame or _json(e), e.body)
-            for e, (_, _, number, time, _, _) in group
+            for e, (_, _, number, time, _, _, _, _) in group
             if number  # A reject of release 0.1 has none.
         ]
         if messages:

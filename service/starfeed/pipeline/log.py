@@ -12,15 +12,16 @@ from starfeed.control.log import (
     write_entries,
 )
 from starfeed.control.mentions import mentions_of
-from starfeed.control.repeats import log_repeats, write_repeats
+from starfeed.control.repeats import log_repeats, log_restatements, write_repeats
 from starfeed.errors import RejectionError
-from starfeed.history.entry import Entry, given
+from starfeed.history.entry import Entry
 from starfeed.history.frozen import repeats_what_stands
-from starfeed.history.order import Repeat
-from starfeed.history.placing import Need, Placed, Window, place, revisit
+from starfeed.history.placing import Latest, Need, Placed, Window, place, revisit
+from starfeed.history.repeats import Repeat, restates
 from starfeed.model.records import Key, RefusedKeysError, key_text
 from starfeed.model.star import Table
 from starfeed.model.zones import FIRST
+from starfeed.pipeline.conflicts import list_losers
 from starfeed.pipeline.pages import pages
 
 
@@ -33,12 +34,19 @@ async def log_entries(
         arrived.setdefault(entry.record.business_key, []).append(entry)
     if before := batch.frozen_before:
         await _turn_away_frozen(batch, table, arrived, before, max_weight)
+    batch_id = batch.batch_id
     # Between a repeat and its twin, a replayed record would make the repeat count.
-    if replayed := [
-        key for key, own in arrived.items() if own[0].arrival.batch_id != batch.batch_id
-    ]:
-        await log_repeats(batch, table, replayed)
-    latest, batch_id = await read_latest(batch, table, list(arrived)), batch.batch_id
+    if batch.is_replay:
+        await log_repeats(batch, table, arrived)
+    latest = await read_latest(batch.connection, batch.star, table, list(arrived))
+    await _leave_out_restatements(batch, table, arrived, latest)
+    if until := batch.stated_until.get(table.table):  # And so would one that lands before it.
+        since = {
+            key: min(each.wanted_at for each in arrived[key]) for key in arrived.keys() & latest
+        }
+        if since := {key: time for key, time in since.items() if time <= until}:
+            await log_restatements(batch, table, since)
+            latest |= await read_latest(batch.connection, batch.star, table, list(since))
 
     def decide(key: str, window: Window) -> Placed | Need:
         return place(table, arrived[key], batch_id, latest[key], window, before)
@@ -46,6 +54,28 @@ async def log_entries(
     first = [place(table, own, batch_id, latest.get(key)) for key, own in arrived.items()]
     async for page in _decided(batch, table, zip(arrived, first, strict=True), decide, max_weight):
         yield await _write(batch, table, page)
+
+
+async def _leave_out_restatements(
+    batch: Batch, table: Table, arrived: dict[str, list[Entry]], latest: Mapping[str, Latest]
+) -> None:
+    """Takes out of `arrived` the loaded rows that say what their key's last entry did."""
+    if batch.load_id is None:
+        return
+    since = {
+        key: last
+        for key, (last, _) in latest.items()
+        if len(arrived[key]) == 1 and last < arrived[key][0].effective_at
+    }
+    if not since:
+        return
+    ends = await read_logs(batch.connection, batch.star, table, since)
+    found = (Repeat(arrived[key][0], log[-1]) for key, log in ends.items())
+    repeats = [each for each in found if restates(*each)]
+    for entry, _ in repeats:
+        del arrived[entry.record.business_key]
+    await write_repeats(batch, table, repeats)
+    batch.counts[table.table]["unchanged"] += len(repeats)
 
 
 async def _turn_away_frozen(
@@ -70,7 +100,7 @@ async def _turn_away_frozen(
                     )
     if refusals:
         raise RefusedKeysError(table.table, refusals)
-    batch.counts[table.table]["unchanged"] += given(repeats)
+    batch.counts[table.table]["unchanged"] += len(repeats)
     batch.mentions.update(mentions_of(repeats))
 
 
@@ -89,7 +119,7 @@ async def revisit_logs(
 ) -> AsyncIterator[list[Placed]]:
     """What to fold again for these keys, each from its time on. Nothing is logged."""
     keys = {key_text(key): key for key in since}
-    latest = await read_latest(batch, table, list(keys))
+    latest = await read_latest(batch.connection, batch.star, table, list(keys))
 
     def decide(text: str, window: Window | None = None) -> Placed | Need:
         return revisit(table, keys[text], since[keys[text]], latest[text], window)
@@ -136,13 +166,14 @@ async def _write(batch: Batch, table: Table, page: list[Placed]) -> list[Placed]
     """Gives those that have added to the log."""
     entries: list[Entry] = []
     repeats: list[Repeat] = []
-    rewritten = {}
+    rewritten, folded = {}, []
     counts = batch.counts[table.table]
     for placed in page:
         if placed.is_in_order:
             entries += placed.added
             continue
         repeats += placed.repeats
+        folded.append(placed)
         counts["late"] += placed.late
         if placed.rewrite:
             rewritten[placed.added[0].record.business_key] = placed.rewrite[0]
@@ -150,5 +181,7 @@ async def _write(batch: Batch, table: Table, page: list[Placed]) -> list[Placed]
     await remove_entries(batch, table, rewritten)
     await write_entries(batch, entries)
     await write_repeats(batch, table, repeats)
-    counts["unchanged"] += given(entry for entry, _ in repeats)
+    counts["unchanged"] += len(repeats)
+    corrections = {each for placed in folded for each in placed.added if each.arrival.corrected_by}
+    await list_losers(batch, table, [placed.log for placed in folded], corrections)
     return [placed for placed in page if placed.added]

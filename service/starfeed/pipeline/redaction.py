@@ -7,7 +7,7 @@ from typing import Any
 
 from starfeed.control.batch import Batch
 from starfeed.control.erased import erased_columns, to_erased
-from starfeed.control.rejects import Reject, Selection, read_rejects, update_rejects
+from starfeed.control.rejects import CONFLICT, Reject, Selection, read_rejects, update_rejects
 from starfeed.formats.body.labels import properties_of
 from starfeed.formats.interface import Inspection
 from starfeed.formats.readers import Readers
@@ -28,6 +28,7 @@ async def redact(
     """
     if not rejects or not batch.has_erased:
         return list(rejects)
+    erasable = {name for name, each in batch.star.tables.items() if each.personal or not each.as_of}
 
     def inspections(reject: Reject) -> list[Inspection]:
         envelope = reject.envelope
@@ -40,7 +41,8 @@ async def redact(
     def survey(reject: Reject) -> tuple[list[Sighting], bool]:
         """Whom it is about, and whether it must go for want of a key that would clear it."""
         first, *others = inspections(reject)
-        sightings = [sighting for each in (first, *others) for sighting in each.sightings()]
+        seen = (sighting for each in (first, *others) for sighting in each.sightings())
+        sightings = [each for each in seen if each.subject[0] in erasable]
         has_keys = all(key for (_, key), _ in sightings) and reject.kind != "no_record"
         is_clear = (has_keys and first.is_sound) or not reject.body
         return sightings, not is_clear and suspect(" ".join(e.text for e in (first, *others)))
@@ -76,7 +78,8 @@ async def redact_stored(
 ) -> int:
     """Gives how many rejects it changed."""
     count = 0
-    async for rejects in read_rejects(batch.connection, batch.star, Selection()):
+    async for page in read_rejects(batch.connection, batch.star, Selection()):
+        rejects = [each for each in page if each.kind != CONFLICT]  # whose entries are blanked
         pairs = zip(rejects, await redact(batch, readers, rejects, suspect), strict=True)
         changed = [new for old, new in pairs if (new.reason, new.body) != (old.reason, old.body)]
         await update_rejects(batch, changed)

@@ -32,7 +32,7 @@ def _to_date(data: bytes) -> date:
     days = int.from_bytes(data, signed=True)
     try:
         return date.fromordinal(days + _EPOCH_DAY)
-    except (OverflowError, ValueError):  # An infinity, in the source of a load.
+    except (OverflowError, ValueError):  # an infinity
         return date.max if days > 0 else date.min
 
 

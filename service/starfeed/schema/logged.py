@@ -10,11 +10,14 @@ from starfeed.postgres.sql import etl_table, literal
 # Each control table that has the values which records gave, and its columns of lines.
 _VALUE_TABLES = dict.fromkeys(SHELVES, ("lines", "removed_lines")) | {"incomplete_fact": ("lines",)}
 # Those with rows about a table's business keys, but for etl.erased.
-_KEYED_TABLES = (*_VALUE_TABLES, "repeat", "mention", "pointer")
+_KEYED_TABLES: tuple[str, ...] = (*_VALUE_TABLES, "repeat", "mention", "pointer", "conflict")
+_KEYED_TABLES += ("stated", "extract", "listing", "listed_apart")
 
 
 def forget_table(star: Star, table: str, with_erased: bool) -> list[str]:
-    return [
+    conflicts = f"""DELETE FROM {etl_table(star, "reject")} WHERE reject_id IN (
+    SELECT reject_id FROM {etl_table(star, "conflict")} WHERE table_name = {literal(table)})"""
+    return [conflicts] + [
         f"DELETE FROM {etl_table(star, name)} WHERE table_name = {literal(table)}"
         for name in (*_KEYED_TABLES, *(["erased"] if with_erased else []))
     ]
@@ -45,7 +48,7 @@ def rename_table(star: Star, old: str, new: str) -> list[str]:
         f"""UPDATE {etl_table(star, "reject")} SET properties = jsonb_set(
     jsonb_set(properties, '{{tables}}', {in_list("tables")}),
     '{{options,tables}}', {in_list("options,tables")})
-WHERE queue IS NULL""",
+WHERE properties ? 'options' AND queue IS NULL""",
     ]
 
 

@@ -91,6 +91,6 @@ def start_series(star: Star, queues: Iterable[str]) -> None:
 
 
 def count_rows(table: str, counts: dict[str, int]) -> None:
-    for action, count in counts.items():
-        event = TABLE_EVENTS.get(action)
+    for action in counts.keys() & ACTIONS:
+        count, event = counts[action], TABLE_EVENTS.get(action)
         (event.labels(table) if event else ROWS.labels(table, action)).inc(count)

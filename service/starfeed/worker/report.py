@@ -7,6 +7,7 @@ import structlog
 from starfeed.broker.delivery import ticks
 from starfeed.control.batch import Batch
 from starfeed.control.incomplete import count_waiting
+from starfeed.model.records import CONFLICTS
 from starfeed.model.star import Star
 from starfeed.operations.status import inferred_members, last_commits, open_rejects
 from starfeed.postgres.connection import Connection
@@ -24,6 +25,8 @@ def report_commit(queue: str, pending: Pending, batch: Batch, seconds: float) ->
         metrics.MESSAGES.labels(queue, label).inc(count)
     for table, counts in batch.counts.items():
         metrics.count_rows(table, counts)
+        if counts[CONFLICTS]:
+            log.warning("conflict", queue=queue, table=table, records=counts[CONFLICTS])
     metrics.SKIPPED.labels(queue).inc(batch.skipped)
     metrics.UNREAD.labels(queue).inc(outcome.unread.total())
     metrics.OPEN_REJECTS.labels(queue).inc(batch.rejects)

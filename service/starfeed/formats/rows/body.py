@@ -16,6 +16,7 @@ class Rows:
 
     header: tuple[str, ...]
     rows: list[Row]
+    is_mixed: bool = False  # a row without a sure key, with each record that it could be a line of
 
     def __bytes__(self) -> bytes:
         return as_csv([self.header, *self.rows])

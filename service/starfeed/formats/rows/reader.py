@@ -38,32 +38,42 @@ class RowsReader:
         if type(body := envelope.body) is Rows:
             if body.header is not self._header:
                 self._match(body.header)
-            header, groups = body.header, [body.rows]
+            header = body.header
+            groups = self._grouped(body.rows, len(header)) if body.is_mixed else [body.rows]
         else:
             first, *rows = from_csv(bytes(body))
             self._match(header := tuple(first))
             groups = self._grouped(rows, len(header))
-        reading = Reading([])
+        reading, width = Reading([]), len(header)
         for group in groups:
             for row in group:
-                if len(row) != len(header):
-                    raise RejectionError(
-                        "malformed",
-                        f"the row has {len(row)} cells and the header {len(header)}; "
-                        "look for a delimiter in a cell without quotes",
-                    )
-            for table in self._fed:
+                if len(row) != width:
+                    self._pass_over(row, width, reading)
+                    group = [each for each in group if each is not row]
+            for table in self._fed if group else ():
                 table.read(group, now, reading)
         return reading
 
+    def _pass_over(self, row: Row, width: int, reading: Reading) -> None:
+        if not all(table.passes_over(row, width) for table in self._fed):
+            raise RejectionError(
+                "malformed",
+                f"the row has {len(row)} cells and the header {width}; "
+                "look for a delimiter in a cell without quotes",
+            )
+        reading.skipped += len(self._fed)
+
     def _grouped(self, rows: Sequence[Row], width: int) -> list[list[Row]]:
-        """Rows with one fact key and time are one record. Any other row stands alone."""
+        """The rows of each fact record. Any other row stands alone."""
         fact = next((each for each in self._fed if each.table.as_of), None)
-        groups: dict[object, list[Row]] = {}
+        if fact is None:
+            return [[row] for row in rows]
+        keys: dict[object, list[Row]] = {}
         for number, row in enumerate(rows):
-            identity = fact.identity(row) if fact and len(row) == width else None
-            groups.setdefault(identity or number, []).append(row)
-        return list(groups.values())
+            keys.setdefault(fact.key(row) or number, []).append(row)
+        return [
+            [own[n] for n in some] for own in keys.values() for some in fact.revisions(own, width)
+        ]
 
     def inspect(self, envelope: Envelope) -> "RowsInspection":
         text = (body := bytes(envelope.body)).decode(errors="replace")
@@ -87,6 +97,8 @@ class RowsInspection:
         self.text = text
         self._header, self._rows, self._tables = header, rows, tables
         self.is_sound = bool(rows) and all(len(row) == len(header) for row in rows)
+        # A delimiter too many or too few shifts every cell after it.
+        self.has_sure_keys = self.is_sound or all(each.key_columns == [0] for each in tables)
 
     def sightings(self) -> Iterator[Sighting]:
         return (sighting for sighting, _ in self._records())
@@ -94,7 +106,7 @@ class RowsInspection:
     def _records(self) -> Iterator[tuple[Sighting, list[str]]]:
         padding = [""] * len(self._header)
         for each in self._tables:
-            for row in self._rows if not each.table.as_of or each.table.personal else ():
+            for row in self._rows:
                 cells = [*row, *padding]
                 lines = each.lines([cells]) if each.table.lines else ()
                 yield each.builder.sight(each.raw(cells), lines), row

@@ -1,12 +1,12 @@
 """Finds each table's texts in rows, by their header."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import compress, pairwise
 from math import inf
 from operator import itemgetter
-from typing import cast
+from typing import Any, cast
 
 from starfeed.errors import ConfigError, RejectionError
 from starfeed.formats.duplicates import duplicate
@@ -20,7 +20,7 @@ from starfeed.formats.texts import Texts
 from starfeed.formats.values import ControlValidator, FieldError, Validator
 from starfeed.model.field import Control, Field, Slot, slot_of
 from starfeed.model.load_options import LoadOptions, no_time
-from starfeed.model.records import Key, Reading
+from starfeed.model.records import Reading, key_text
 from starfeed.model.star import Star, Table
 from starfeed.model.values import NUMBERS
 from starfeed.model.weight import row_weight
@@ -120,7 +120,20 @@ class TableColumns:
         self.builder = LoadBuilder(table, settings, options)
         self._row_weight = row_weight(table)
         self._own = [(p, n) for p, n in columns.items() if slot_of(p) not in table.line_slots]
-        self._own_cells = itemgetter(*[number for _, number in self._own] or [0])
+        self._times = [n for place, n in columns.items() if slot_of(place) is Control.TIME]
+        self._own_cells = _cells_at(number for _, number in self._own)
+        self._untimed_cells = _cells_at({n for _, n in self._own} - {*self._times})
+        self.key_columns = [n for place, n in columns.items() if slot_of(place) in table.key]
+        self.other_cells = _cells_at({n for _, n in self._own} - {*self.key_columns, *self._times})
+        # A line's key tells it from the others. Failing that its references do, or all that it has.
+        telling = table.line_key or [name for each in table.references for name in each.fields]
+        lines = {n: slot_of(p) for p, n in columns.items() if slot_of(p) in table.line_slots}
+        self._line_name = _cells_at([n for n, slot in lines.items() if slot in telling] or lines)
+        self._lines_have_times = (
+            options.is_state
+            and bool(table.lines and self._times)
+            and Control.SEQUENCE not in self.given
+        )
         self._line = [(p, n) for p, n in columns.items() if slot_of(p) in table.line_slots]
         self._texts = Texts(table, self.given - table.line_slots.keys())
         self._line_texts = Texts(table, self.given & table.line_slots.keys())
@@ -128,7 +141,6 @@ class TableColumns:
         identity = {*table.key, *self._order}
         self._identity = [place for place in columns if slot_of(place) in identity]
         self._identity_texts = Texts(table, identity)
-        self._identity_columns = [columns[place] for place in self._identity]
         self._key = Validator([table.fields[name] for name in table.key], table.zone).typed
         self._control = ControlValidator(table.controls, table.zone).typed
 
@@ -138,21 +150,55 @@ class TableColumns:
     def raw(self, row: Row) -> Raw:
         return _finished(self._texts, {place: row[n] or None for place, n in self._own})
 
-    def identity_cells(self, row: Row) -> list[str]:
-        """A short row still joins its record if it can, so that the record is rejected whole."""
-        return [row[number] if number < len(row) else "" for number in self._identity_columns]
-
-    def identity(self, row: Row) -> Key | None:
-        """Equal for the rows of one fact record, however they write its key and time."""
-        cells = zip(self._identity, self.identity_cells(row), strict=True)
-        raw = _finished(self._identity_texts, {place: cell or None for place, cell in cells})
+    def key(self, row: Row) -> str | None:
+        """As the row gives it, even a short one."""
         try:
-            return (
-                *self._key(raw).values(),
-                *[self._control(raw, each) if each in raw else None for each in self._order],
-            )
+            values = self._key(self._identity_raw(row))
         except FieldError:
             return None
+        return key_text(tuple(values.values()))
+
+    def _identity_raw(self, row: Row) -> Raw:
+        cells = {p: row[n] or None for p in self._identity if (n := self.columns[p]) < len(row)}
+        return _finished(self._identity_texts, cast(Found, cells))
+
+    def _moment(self, row: Row) -> tuple[Any, ...] | None:
+        """Its time and sequence, if they can be read."""
+        raw = self._identity_raw(row)
+        try:
+            return tuple(self._control(raw, each) if each in raw else None for each in self._order)
+        except FieldError:
+            return None
+
+    def revisions(self, rows: Sequence[Row], width: int) -> list[list[int]]:
+        """Which of one key's rows make each record, by their places."""
+        everything = [list(range(len(rows)))]
+        if len(rows) == 1 or any(len(row) != width for row in rows):
+            return everything
+        if all(self._own_cells(row) == self._own_cells(rows[0]) for row in rows):
+            return everything
+        records: dict[object, list[int]] = {}
+        for number, row in enumerate(rows):
+            moment = self._moment(row)
+            if moment is None and self.table.lines:  # It could be a line of any of them.
+                return everything
+            records.setdefault(number if moment is None else moment, []).append(number)
+        if self._lines_have_times and len(set(map(self._untimed_cells, rows))) == 1:
+            names = [{self._line_name(rows[n]) for n in own} for own in records.values()]
+            if len(set().union(*names)) == sum(map(len, names)):
+                return everything
+        return list(records.values())
+
+    def passes_over(self, row: Row, width: int) -> bool:
+        """For a row of the wrong width, such as a trailer. Its cells may have shifted, so `where`
+        counts only by the first, or if the row is nothing like a record.
+        """
+        raw = self.raw([*row, *[""] * width])
+        first = {each: raw.get(each) for each in self.table.where if self.columns.get(each) == 0}
+        is_excluded = any(not self.builder.accepts(*each) for each in first.items()) or (
+            2 * len(row) <= width and self.key(row) is None and not self.builder.wants(raw)
+        )
+        return is_excluded and (not self.fallback or self.fallback.passes_over(row, width))
 
     def lines(self, rows: Sequence[Row]) -> list[Raw]:
         lines: list[Found] = [{place: row[n] or None for place, n in self._line} for row in rows]
@@ -177,14 +223,23 @@ class TableColumns:
             for row in rows:
                 if pattern.fullmatch(preview(row[number])):
                     raise RejectionError("bad_value", f"{name} {quoted(row[number])} {complaint}")
-        raw = self.raw(rows[0])
+        first, cells = rows[0], self._own_cells
+        if self._lines_have_times and any(cells(row) != cells(first) for row in rows):
+            moments = [self._moment(row) for row in rows]
+            if all(moment and moment[0] for moment in moments):
+                first, cells = max(zip(moments, rows, strict=True))[1], self._untimed_cells
+        raw = self.raw(first)
         lines = self.lines(rows) if self.table.lines else []
         reading.records.append(record := builder.build(raw, lines, now))
         reading.weight += self._row_weight * len(rows)
-        if _UNTIL in raw and (end := builder.end_of(record, raw, now)):
-            reading.ends = [*reading.ends, end]
-        for row in rows[1:]:
-            if self._own_cells(row) != self._own_cells(rows[0]):
+        if _UNTIL in raw:
+            builder.add_until(record, raw, now)
+        for row in rows:
+            if row is not first and cells(row) != cells(first):
                 other = builder.build(self.raw(row), lines[:1], now)
                 if (other.deleted, other.values) != (record.deleted, record.values):
                     raise duplicate(self.table, record)
+
+
+def _cells_at(numbers: Iterable[int]) -> Callable[[Row], object]:
+    return itemgetter(*own) if (own := sorted(numbers)) else lambda _: ()

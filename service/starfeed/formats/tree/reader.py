@@ -53,7 +53,6 @@ class TreeReader:
             assert isinstance(body, Fragment)
             root, shared, size = body.element, Pass(body.above, envelope, max_weight), body.size
         records: list[Record] = []
-        ends: list[Record] = []
         found, weight = False, size // TEXT_BYTES
         choices = Choices() if self._chooses else None
         for reader in self._tables:
@@ -78,15 +77,15 @@ class TreeReader:
                         "too often; split it"
                     )
                 records.append(record := builder.build(raw, lines, now))
-                if _UNTIL in raw and (end := builder.end_of(record, raw, now)):
-                    ends.append(end)
+                if _UNTIL in table.controls:
+                    builder.add_until(record, raw, now)
         if len(records) > 1:
             records = choices.in_document_order(root, records) if choices else records
             for fact in self._facts:
                 refuse_duplicates(fact, [each for each in records if each.table == fact.table])
         if not found:
             raise self._no_record(root)
-        reading = Reading(records, 0, (), weight, ends)
+        reading = Reading(records, 0, (), weight)
         if choices and choices.skipped:
             reading.skipped, reading.passed_over = choices.skipped, choices.passed_over()
             reading.weight += _UNREAD_WEIGHT * len(reading.passed_over)

@@ -33,10 +33,10 @@ class TreeInspection:
         self._records: list[tuple[Sighting, Element]] = []
         try:
             for reader in tables:
-                if not reader.table.as_of or reader.table.personal:
-                    self._find_records(reader, Pass({}, envelope, _MAX_WEIGHT))
+                self._find_records(reader, Pass({}, envelope, _MAX_WEIGHT))
         except WeightError:
             self.is_sound = False
+        self.has_sure_keys = self.is_sound
 
     def _find_records(self, reader: TableReader, shared: Pass) -> None:
         sight = reader.builder.sight

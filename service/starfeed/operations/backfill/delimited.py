@@ -23,8 +23,13 @@ class Delimited:
         columns: Sequence[str] | None,
         recognized: Callable[[Sequence[str]], int],
         max_bytes: int,
+        quote: str | None = None,
     ) -> None:
-        """`recognized` says how many of the model's columns a row would name as a header."""
+        """`recognized` says how many of the model's columns a row would name as a header.
+
+        `quote` is a character, or "none". If it isn't given, `"` is taken wherever that is safe.
+        """
+        self._quote = quote
         csv.field_size_limit(max_bytes)
         lines = _lines(file, max_bytes)
         first = list(islice(lines, _HEADER_LINES))
@@ -34,8 +39,8 @@ class Delimited:
         # The header is the row that names most columns, under the delimiter that shows most.
         best, self.delimiter, self._skipped = -1, ",", 0
         self.header: list[str] = list(columns or ())
-        for candidate in delimiter or _DELIMITERS:
-            rows = list(_sample(first, candidate))
+        for candidate in delimiter or _DELIMITERS.replace(quote or '"', ""):
+            rows = list(_sample(first, _dialect(candidate, quote)))
             if columns:
                 score = sum(len(row) == len(columns) for _, row in rows)
                 if score > best:
@@ -54,12 +59,22 @@ class Delimited:
         self._lines = chain(first[self._skipped :], lines)
 
     def __iter__(self) -> Iterator[Numbered]:
-        reader = csv.reader(self._lines, **_dialect(self.delimiter), strict=True)
+        taken: list[str] = []  # the lines of the row in hand
+
+        def lines() -> Iterator[str]:
+            for each in self._lines:
+                taken.append(each)
+                yield each
+
+        reader = csv.reader(lines(), **_dialect(self.delimiter, self._quote), strict=True)
         width, names = len(self.header), [bare(name) for name in self.header]
         first_names = {self.header[0], self.header[0].upper(), self.header[0].lower()}
         line = self._skipped + 1
         try:
             for cells in reader:
+                if len(taken) > 1 and not self._quote:
+                    self._refuse_fused(line, taken)
+                taken.clear()
                 row = [cell.strip() for cell in cells]
                 if len(row) > width and not any(row[width:]):
                     del row[width:]
@@ -72,16 +87,27 @@ class Delimited:
         except csv.Error as error:
             raise StarfeedError(
                 f"line {line} is not well-formed delimited text ({error}); "
-                "look for a quote that isn't closed or doubled. Nothing was loaded"
+                "look for a quote that isn't closed or doubled, or pass --quote none if quotes "
+                "are plain text in this file. Nothing was loaded"
             ) from None
 
+    def _refuse_fused(self, line: int, lines: Sequence[str]) -> None:
+        first, *others = (each.count(self.delimiter) + 1 >= len(self.header) for each in lines)
+        if first and any(others) and len(self.header) > 1:
+            raise StarfeedError(
+                f"a quote on line {line} joins {len(lines)} lines that look like rows; "
+                "pass --quote none if quotes are plain text in this file, or --quote '\"' if they "
+                "enclose cells. Nothing was loaded"
+            )
 
-def _dialect(delimiter: str) -> dict[str, Any]:
-    return {"delimiter": delimiter, "skipinitialspace": delimiter != " "}
+
+def _dialect(delimiter: str, quote: str | None) -> dict[str, Any]:
+    quoting = {"quoting": csv.QUOTE_NONE} if quote == "none" else {"quotechar": quote or '"'}
+    return {"delimiter": delimiter, "skipinitialspace": delimiter != " ", **quoting}
 
 
-def _sample(lines: list[str], delimiter: str) -> Iterator[Numbered]:
-    reader = csv.reader(lines, **_dialect(delimiter))
+def _sample(lines: list[str], dialect: dict[str, Any]) -> Iterator[Numbered]:
+    reader = csv.reader(lines, **dialect)
     with suppress(csv.Error):
         for row in reader:
             if any(row):

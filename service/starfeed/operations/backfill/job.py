@@ -1,14 +1,14 @@
 """From `load`'s options to a source and a run."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 from urllib.parse import urlsplit
 
 from lxml import etree
@@ -22,12 +22,13 @@ from starfeed.model.star import Star
 from starfeed.operations.backfill.delimited import Delimited
 from starfeed.operations.backfill.files import open_file
 from starfeed.operations.backfill.json import JsonSource
-from starfeed.operations.backfill.load import Load, Summary
+from starfeed.operations.backfill.load import Load, Summary, Way
 from starfeed.operations.backfill.scratch import Scratch
 from starfeed.operations.backfill.source import Source
 from starfeed.operations.backfill.table import TableSource
-from starfeed.operations.backfill.watermark import stored_watermark, watermark_value
+from starfeed.operations.backfill.watermark import Incremental, stored_watermark, watermark_value
 from starfeed.operations.backfill.xml import XmlSource
+from starfeed.operations.progress import Progress
 from starfeed.postgres.connection import Connection
 from starfeed.settings import Settings
 
@@ -43,7 +44,8 @@ class Job:
     delimiter: str | None = None
     columns: Sequence[str] | None = None
     encoding: str | None = None
-    null: str | None = None
+    quote: str | None = None
+    null: Sequence[str] = ()
     time: str | None = None
     at: datetime | None = None
     until: str | None = None
@@ -51,6 +53,9 @@ class Job:
     keep_keys: str | None = None
     full: bool = False
     incremental: str | None = None
+    look_back: timedelta | int | None = None
+    correct: bool = False
+    allow_destructive: bool = False
     dry_run: bool = False
 
     @property
@@ -67,21 +72,27 @@ class Job:
         tables = [t for t in star.tables.values() if {t.name, t.table} & set(self.tables)]
         dimensions = [table for table in star.dimensions.values() if table in tables]
         now = datetime.now(UTC)
-        for_files = (self.delimiter, self.columns, self.encoding, self.null)
+        for_files = (self.delimiter, self.columns, self.encoding, self.quote, self.null or None)
         mistakes = {
             "give either --file or --query": (self.file is None) == (self.query is None),
-            "--delimiter, --columns, --encoding and --null go with --file": self.query
+            "--delimiter, --columns, --encoding, --quote and --null go with --file": self.query
             and any(each is not None for each in for_files),
             "--delimiter is one character, or tab": self.delimiter is not None
             and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'),
+            "--quote is one character other than the delimiter, or none": self.quote is not None
+            and self.quote != "none"
+            and (len(self.quote) != 1 or self.quote in f" \r\n{self.delimiter or ''}"),
+            "--look-back goes with --incremental": self.look_back is not None
+            and not self.incremental,
+            "--allow-destructive goes with --full": self.allow_destructive and not self.full,
             "--until-inclusive goes with --until": self.until_inclusive and not self.until,
-            "--until and --full are for dimensions": (self.until or self.full) and not dimensions,
+            "--until is for dimensions": self.until and not dimensions,
             "--keep-keys is for one dimension at a time": self.keep_keys and len(dimensions) != 1,
             "--full needs the whole source, so it can't be --incremental": self.full
             and self.incremental,
             "--full on a table that has a queue needs --at, the moment of the extract": self.full
             and not self.at
-            and any(table.is_live for table in dimensions),
+            and any(table.is_live for table in tables),
             "--at is in the future, and would mask every later change": self.at
             and any(self.at - now > table.max_future for table in tables),
         }
@@ -96,50 +107,58 @@ class Job:
             until=self.until,
             until_inclusive=self.until_inclusive,
             keep_keys=self.keep_keys,
+            is_state=self.full or bool(self.incremental),
         )
 
     def feed(self, options: LoadOptions) -> str | None:
-        """Names the series of loads that share a watermark. Its files' names may differ."""
-        if not self.incremental:
+        """Names the series of loads that share a watermark. Standard input could be any source."""
+        if not self.incremental or str(self.file) == "-":
             return None
         url = urlsplit(self.source_url or "")
-        origin = url.netloc.rpartition("@")[2] + url.path, " ".join((self.query or "").split())
+        place = str(self.file.absolute()) if self.file else url.netloc.rpartition("@")[2] + url.path
+        origin = place, " ".join((self.query or "").split())
         return sha256(repr((options.tables, bare(self.incremental), origin)).encode()).hexdigest()
 
 
 async def run_job(
-    connection: Connection,
-    star: Star,
-    settings: Settings,
-    job: Job,
-    progress: Callable[[float], None],
+    connection: Connection, star: Star, settings: Settings, job: Job, progress: Progress
 ) -> Summary:
     options = job.options(star)
     feed = job.feed(options)
     watermark = watermark_value(await read_watermark(connection, star, feed)) if feed else None
+    incremental = (
+        Incremental(job.incremental, watermark, job.look_back) if job.incremental else None
+    )
     with ExitStack() as stack:
         scratch = stack.enter_context(closing(Scratch()))
+        rows = TableSource(
+            star, options, settings, job.name, scratch, lambda n: progress("Reading rows", n, None)
+        )
         try:
             if job.file is None:
-                source = await _query_source(star, options, settings, scratch, job, watermark)
+                source = await _query_source(settings, job, rows, incremental)
             else:
-                file = open_file(job.file, stack)
-                source = _file_source(star, options, settings, scratch, job, watermark, file)
+                source = _file_source(
+                    star, settings, job, rows, incremental, open_file(job.file, stack)
+                )
         except OSError as error:
             raise StarfeedError(f"the source can't be read: {error}") from None
-        load = Load(connection, star, settings, source, scratch, job.name, job.full, job.dry_run)
-        return await load.run(progress, feed)
+        way = Way(job.full, job.correct, job.allow_destructive, job.dry_run)
+        return await Load(connection, star, settings, source, scratch, job.name, way, progress).run(
+            feed
+        )
 
 
 def _file_source(
     star: Star,
-    options: LoadOptions,
     settings: Settings,
-    scratch: Scratch,
     job: Job,
-    watermark: Any,
+    source: TableSource,
+    incremental: Incremental | None,
     file: BinaryIO,
 ) -> Source:
+    """`source` is filled and given back, unless the file is XML or JSON."""
+    options = source.options
     start = file.read(START_BYTES)
     file.seek(0)
     is_xml = looks_like_xml(start)
@@ -151,10 +170,10 @@ def _file_source(
         if is_tree and is_xml:
             etree.XMLParser(encoding=job.encoding)
             return XmlSource(star, options, settings, job.name, file, job.encoding)
+        encoding = job.encoding or marked_charset(start) or "utf-8"
         if is_tree:
-            encoding = job.encoding or marked_charset(start) or "utf-8"
             return JsonSource(star, options, settings, job.name, file, encoding)
-        text = io.TextIOWrapper(file, job.encoding or "utf-8", newline="")
+        text = io.TextIOWrapper(file, encoding, newline="")
     except LookupError:
         raise ConfigError(f"--encoding {job.encoding!r} is unknown; try cp1252 or utf-16") from None
     paths = [row_paths(options.applied_to(star.tables[name])) for name in options.tables]
@@ -162,19 +181,18 @@ def _file_source(
     def recognized(row: Sequence[str]) -> int:
         return sum(map(len, match_headers(list(dict.fromkeys(map(bare, row))), paths)))
 
-    rows = Delimited(text, job.delimiter, job.columns, recognized, settings.max_message_bytes)
-    source = TableSource(star, options, settings, job.name, scratch)
-    source.take(rows.header, rows, rows.delimiter, job.null, job.incremental, watermark)
+    limit = settings.max_message_bytes
+    rows = Delimited(text, job.delimiter, job.columns, recognized, limit, job.quote)
+    source.take(rows.header, rows, rows.delimiter, job.null, incremental)
     return source
 
 
 async def _query_source(
-    star: Star, options: LoadOptions, settings: Settings, scratch: Scratch, job: Job, watermark: Any
+    settings: Settings, job: Job, source: TableSource, incremental: Incremental | None
 ) -> Source:
     from starfeed.operations.backfill.query import Query  # SQLAlchemy is slow to import.
 
-    query = Query(job.query or "", job.incremental, watermark)
-    source = TableSource(star, options, settings, job.name, scratch)
+    query = Query(job.query or "", incremental, source.fact_keys)
     await query.stream(
         job.source_url or settings.database, partial(source.take, exact=query.numbers)
     )

@@ -2,29 +2,29 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from starfeed.broker.delivery import BATCH_BYTES
 from starfeed.control import loads
-from starfeed.control.batch import Batch, transaction, trial_keys
-from starfeed.errors import RejectionError, StarfeedError
-from starfeed.formats.duplicates import refuse_duplicates
+from starfeed.control.batch import Batch, trial_keys
+from starfeed.control.extracts import finish_extract
+from starfeed.errors import StarfeedError
+from starfeed.formats.duplicates import duplicate, identity
 from starfeed.formats.readers import Readers
-from starfeed.model.envelope import Arrival, ArrivalKind, Envelope
-from starfeed.model.records import Decoded, Reading, Record
+from starfeed.model.envelope import Envelope
+from starfeed.model.records import CONFLICTS, Decoded, Reading
 from starfeed.model.star import Star
 from starfeed.model.weight import LIGHT
+from starfeed.operations.backfill.full import FullExtract
+from starfeed.operations.backfill.reconcile import Reconciliation, reconcile
 from starfeed.operations.backfill.scratch import Scratch
-from starfeed.operations.backfill.snapshot import SnapshotComparison
 from starfeed.operations.backfill.source import Source
-from starfeed.pipeline.apply import apply_readings
+from starfeed.operations.extracts import sweep, writing
+from starfeed.operations.progress import Progress
 from starfeed.pipeline.ingest import Intake, ingest
-from starfeed.postgres.connection import Connection, translated
-from starfeed.postgres.locks import lock_logs, lock_tables
+from starfeed.postgres.connection import Connection
 from starfeed.settings import Settings
 from starfeed.star.loading import key_limits, reserve_keys, touched_rows
 
@@ -44,6 +44,18 @@ class Summary:
     reasons: list[str] = field(default_factory=list)  # of the first rejects
     notes: list[str] = field(default_factory=list)
     difference: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # of a dry run
+    reconciliation: dict[str, Reconciliation] = field(default_factory=dict)  # and with --full
+
+    @property
+    def conflicts(self) -> int:
+        return sum(counts[CONFLICTS] for counts in self.counts.values())
+
+
+class Way(NamedTuple):
+    full: bool
+    correct: bool
+    allow_destructive: bool
+    dry_run: bool
 
 
 @dataclass
@@ -54,8 +66,8 @@ class Load:
     source: Source
     scratch: Scratch
     name: str  # of the source, for the audit
-    full: bool
-    dry_run: bool
+    way: Way
+    progress: Progress
 
     def __post_init__(self) -> None:
         star, self._options = self.star, self.source.options
@@ -64,46 +76,85 @@ class Load:
         self._dimensions = [each for each in star.dimensions.values() if each in self._tables]
         self._facts = [each for each in star.facts.values() if each in self._tables]
         self._readers = Readers(star, self.settings)
-        self._trial_keys = trial_keys() if self.dry_run else None
+        self._trial_keys = trial_keys() if self.way.dry_run else None
         self._unread: dict[str, int] = {}
-        self._snapshot = SnapshotComparison(self._dimensions, self.scratch) if self.full else None
+        self._full = (
+            FullExtract(self._readers, self._options, self.scratch) if self.way.full else None
+        )
 
-    async def run(self, progress: Callable[[float], None], feed: str | None) -> Summary:
-        if self.dry_run:
-            await self._try(progress, feed)
-        else:
-            if self._options.keep_keys:
-                await self._reserve_keys()
-            await self._load(progress, feed)
+    async def run(self, feed: str | None) -> Summary:
+        if self._full:
+            self._full.survey((each for each, _ in self._envelopes("Checking")), self.way.dry_run)
+            self.summary.notes += self._full.notes
+        await (self._try(feed) if self.way.dry_run else self._load(feed))
         unread = ", ".join(list(self._unread)[:_SHOWN_UNREAD])
         notes = [f"Elements that the model doesn't read: {unread}."] if unread else []
         self.summary.notes[:0] = self.source.notes + notes
         return self.summary
 
-    async def _load(self, progress: Callable[[float], None], feed: str | None) -> None:
+    def _envelopes(self, what: str) -> Iterator[tuple[Envelope, int]]:
+        done = 0
+
+        def tell(share: float) -> None:
+            self.progress(
+                f"{what} records", done, max(done, round(done / share)) if share else None
+            )
+
+        for each in self.source.envelopes(tell):
+            done += 1
+            yield each
+
+    async def _load(self, feed: str | None) -> None:
         connection, star, summary = self.connection, self.star, self.summary
-        summary.load_id = await loads.begin_load(connection, star, self.name, self._options.tables)
-        envelopes, writing = self.source.envelopes(progress), None
+        await self._begin()
+        if self._options.keep_keys and not self.way.dry_run:
+            await self._reserve_keys()
+        envelopes, committing = self._envelopes("Loading"), None
         try:
             while (intake := await self._read(envelopes)).envelopes:
-                if writing:
-                    await writing
-                writing = asyncio.create_task(self._commit(intake))
+                if committing:
+                    await committing
+                committing = asyncio.create_task(self._commit(intake))
         finally:
-            if writing:
-                await writing
-        if self._snapshot:
-            async for records in self._snapshot.differences(connection, star, self._options):
-                await self._imply(records)
-            summary.notes += self._snapshot.notes
+            if committing:
+                await committing
+        if self._full:
+            self.progress("Ending what the extract lacks", 0, None)
+            for extract in self._full.extracts(summary.load_id):
+                async with writing(
+                    connection, star, "load", extract.table, summary.load_id
+                ) as batch:
+                    await finish_extract(batch, extract)
+            async for batch in sweep(connection, star, "load", self._trial_keys):
+                self._count(batch)
         await loads.finish_load(connection, star, summary.load_id, feed, self.source.watermark)
 
-    async def _try(self, progress: Callable[[float], None], feed: str | None) -> None:
+    async def _begin(self) -> None:
+        """In one transaction, so that a refusal leaves nothing."""
+        connection, summary = self.connection, self.summary
+        async with connection.transaction(isolation="read_committed"):
+            tables = self._options.tables
+            summary.load_id = await loads.begin_load(connection, self.star, self.name, tables)
+            complaints = await self._full.begin(connection, summary.load_id) if self._full else []
+            if complaints and not self.way.allow_destructive:
+                refusal = (
+                    f"--full would end {' and '.join(complaints)}; see whether the extract was "
+                    "cut short, and pass --allow-destructive if not"
+                )
+                if not self.way.dry_run:
+                    raise StarfeedError(f"{refusal}. Nothing was loaded")
+                summary.notes.append(f"{refusal}.")
+
+    async def _try(self, feed: str | None) -> None:
         """A dry run is the real load inside one transaction, which is then rolled back."""
         trial = self.connection.transaction(isolation="read_committed")
         await trial.start()
         try:
-            await self._load(progress, feed)
+            for fact in self._facts if self._full else ():
+                self.summary.reconciliation[fact.table] = await reconcile(
+                    self.connection, self.star, fact, self.scratch.records(fact.table)
+                )
+            await self._load(feed)
             if first := self.summary.first_batch_id:
                 for table in self._tables:
                     self.summary.difference[table.table] = await touched_rows(
@@ -116,7 +167,7 @@ class Load:
     async def _read(self, source: Iterator[tuple[Envelope, int]]) -> Intake:
         envelopes: list[Envelope] = []
         now, size, weight = self._options.started_at, 0, 0
-        checks_duplicates = self._facts and not self.source.groups_facts
+        checks_duplicates = self._full or (self._facts and not self.source.groups_facts)
         for number, (envelope, length) in enumerate(source, 1):
             reading = self._readers.decode(envelope, now)
             if isinstance(reading, Reading):
@@ -129,16 +180,23 @@ class Load:
                 break
             if not number % _SLICE:
                 await asyncio.sleep(0)
-        load_id = self.summary.load_id
-        return Intake("load", envelopes, now, load_id=load_id, trial_keys=self._trial_keys)
+        return Intake(
+            "load",
+            envelopes,
+            now,
+            load_id=self.summary.load_id,
+            trial_keys=self._trial_keys,
+            wins_ties=self.way.correct,
+        )
 
     def _unless_duplicate(self, reading: Reading) -> Decoded:
-        try:
-            for fact in self._facts:
-                own = (record for record in reading.records if record.table == fact.table)
-                refuse_duplicates(fact, own, partial(self.scratch.agrees, fact.table))
-        except RejectionError as error:
-            return error.with_traceback(None)
+        if self._full:
+            return self._full.unless_twice(reading)
+        for record in reading.records:
+            table = self.star.tables[record.table]
+            key = identity(table, record) if table.as_of else None
+            if key and not self.scratch.agrees(table.table, key, record):
+                return duplicate(table, record)
         return reading
 
     async def _commit(self, intake: Intake) -> None:
@@ -151,33 +209,16 @@ class Load:
             each.reason for each in outcome.rejects[: _SHOWN - len(summary.reasons)]
         ]
         for reject in outcome.rejects:
-            for table in reject.envelope.origin.tables(self.star):
-                summary.counts[table.table]["rejected"] += 1
-        if self._snapshot:
+            fed = {table.table for table in reject.envelope.origin.tables(self.star)}
+            if len(fed) > 1:
+                seen = self._readers.inspect(reject.envelope).sightings()
+                fed = fed & {table for (table, _), _ in seen} or fed
+            for table in fed:
+                summary.counts[table]["rejected"] += 1
+        if self._full:
             rows = {reject.envelope.load_row for reject in outcome.rejects}
-            rejected = [
-                subject
-                for envelope in intake.envelopes
-                if envelope.load_row in rows
-                and any(each in self._dimensions for each in envelope.origin.tables(self.star))
-                for subject, _ in self._readers.inspect(envelope).sightings()
-                if not self.star.tables[subject[0]].as_of
-            ]
-            readings = [e.decoded for e in intake.envelopes if isinstance(e.decoded, Reading)]
-            records = [record for each in readings for record in (*each.records, *each.ends)]
-            self._snapshot.add(records, rejected)
-
-    async def _imply(self, records: list[Record]) -> None:
-        """These come in no envelope, so if one is refused there is nothing to store."""
-        try:
-            async with self._transaction() as batch:
-                arrival = Arrival(ArrivalKind.IMPLIED, batch.batch_id, load_id=batch.load_id)
-                await apply_readings(batch, [(Reading(records), arrival)], self._readers.max_weight)
-        except RejectionError as error:
-            raise StarfeedError(
-                f"--full can't end or bring back a member: {error.reason}"
-            ) from None
-        self._count(batch)
+            rejected = [envelope for envelope in intake.envelopes if envelope.load_row in rows]
+            await self._full.set_apart(self.connection, summary.load_id, rejected)
 
     async def _reserve_keys(self) -> None:
         """Before any row, so that a worker beside the load can't take a key that is yet to come."""
@@ -188,19 +229,9 @@ class Load:
         )
         keys = (r.pinned_key for each in decoded if isinstance(each, Reading) for r in each.records)
         if highest := max((key for key in keys if key is not None and key in ours), default=None):
-            async with self._transaction() as batch:
+            load_id = self.summary.load_id
+            async with writing(self.connection, self.star, "load", dimension, load_id) as batch:
                 await reserve_keys(batch, dimension, highest)
-
-    @asynccontextmanager
-    async def _transaction(self) -> AsyncIterator[Batch]:
-        star, tables = self.star, self._dimensions
-        locks = lock_logs(star, tables, "load")
-        with translated():
-            async with transaction(
-                self.connection, star, "load", locks + lock_tables(star, tables)
-            ) as batch:
-                batch.load_id, batch.trial_keys = self.summary.load_id or None, self._trial_keys
-                yield batch
 
     def _count(self, batch: Batch) -> None:
         summary = self.summary

@@ -1,9 +1,10 @@
 """What a load must remember of all its rows, kept on disk so that memory stays flat."""
 
 import marshal
+import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from tempfile import TemporaryFile
 from typing import Any
@@ -24,7 +25,10 @@ class Scratch:
         self._database.executescript(
             """PRAGMA journal_mode = OFF; PRAGMA temp_store = FILE;
                CREATE TABLE seen (name TEXT, key TEXT, content INTEGER, PRIMARY KEY (name, key))
-               WITHOUT ROWID"""
+               WITHOUT ROWID;
+               CREATE TABLE listed (name TEXT, hash INTEGER, is_alive INTEGER, has_ended INTEGER,
+                                    PRIMARY KEY (name, hash)) WITHOUT ROWID;
+               CREATE TABLE records (name TEXT, key TEXT, record BLOB)"""
         )
 
     def close(self) -> None:
@@ -65,9 +69,32 @@ class Scratch:
             yield [row for _, run in group for row in marshal.loads(run)]
         database.execute("DROP TABLE unsorted")
 
-    def remember(self, name: str, keys: Iterable[str]) -> None:
-        rows = ((name, key) for key in keys)
-        self._database.executemany("INSERT OR IGNORE INTO seen VALUES (?, ?, NULL)", rows)
+    def list_keys(self, table: str, hashes: Iterable[tuple[int, bool, bool]]) -> None:
+        """Each with whether its record says that it is alive, and whether that it has ended."""
+        self._database.executemany(
+            """INSERT INTO listed VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
+               SET is_alive = is_alive OR excluded.is_alive,
+                   has_ended = has_ended OR excluded.has_ended""",
+            ((table, *each) for each in hashes),
+        )
+
+    def listed(self, table: str) -> Iterator[tuple[int, bool]]:
+        """In their order, each with whether it is alive."""
+        sql = "SELECT hash, is_alive AND NOT has_ended FROM listed WHERE name = ? ORDER BY hash"
+        return self._database.execute(sql, (table,))
+
+    def add_records(self, records: Iterable[Record]) -> None:
+        rows = ((each.table, each.business_key, pickle.dumps(each)) for each in records)
+        self._database.executemany("INSERT INTO records VALUES (?, ?, ?)", rows)
+
+    def records(self, table: str) -> Iterator[list[Record]]:
+        """Each key's, in the order of the source."""
+        sql = "SELECT key, record FROM records WHERE name = ? ORDER BY key, rowid"
+        for _, group in groupby(self._database.execute(sql, (table,)), itemgetter(0)):
+            yield [pickle.loads(record) for _, record in group]
+
+    def remember(self, name: str, key: str) -> None:
+        self._database.execute("INSERT OR IGNORE INTO seen VALUES (?, ?, NULL)", (name, key))
 
     def has(self, name: str, key: str) -> bool:
         return self._content(name, key) is not None
@@ -85,7 +112,7 @@ class Scratch:
 
 
 def _hashed(record: Record) -> int:
-    values = [record.deleted, *record.values.values()]
+    values: list[Any] = [record.deleted, record.until, *chain(*sorted(record.values.items()))]
     for line in (*record.lines, *(record.removed_lines or ())):
         values += line.values()
     # Python gives -1 and -2 one hash.

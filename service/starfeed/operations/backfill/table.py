@@ -10,12 +10,12 @@ from starfeed.formats.rows.survey import Survey
 from starfeed.formats.rows.table import TableColumns, match_tables
 from starfeed.model.envelope import Envelope, LoadOrigin
 from starfeed.model.load_options import LoadOptions
-from starfeed.model.records import key_text
 from starfeed.model.star import Star
 from starfeed.model.values import TypeName, read_value
 from starfeed.model.zones import finite
+from starfeed.operations.backfill.grouping import Grouping
 from starfeed.operations.backfill.scratch import Numbered, Scratch
-from starfeed.operations.backfill.watermark import advanced, stored_watermark, watermark_column
+from starfeed.operations.backfill.watermark import Incremental, advanced, stored_watermark
 from starfeed.settings import Settings
 
 _CHUNK_ROWS = 2000
@@ -26,10 +26,16 @@ class TableSource:
     groups_facts = True
 
     def __init__(
-        self, star: Star, options: LoadOptions, settings: Settings, name: str, scratch: Scratch
+        self,
+        star: Star,
+        options: LoadOptions,
+        settings: Settings,
+        name: str,
+        scratch: Scratch,
+        on_read: Callable[[int], None],
     ) -> None:
         self._star, self._settings, self._name, self._scratch = star, settings, name, scratch
-        self.options = options
+        self.options, self._on_read = options, on_read
         self.notes: list[str] = []
         self.watermark: dict[str, str] | None = None
         self._is_new: Callable[[Sequence[str]], bool] | None = None
@@ -39,9 +45,8 @@ class TableSource:
         header: list[str],
         rows: Iterable[Numbered],
         delimiter: str | None = None,
-        null: str | None = None,
-        incremental: str | None = None,
-        watermark: Any = None,
+        null: Sequence[str] = (),
+        incremental: Incremental | None = None,
         exact: Iterable[str] = (),
     ) -> None:
         """A query has types and its own filter, so it gives only `exact`, as its rows are read."""
@@ -54,7 +59,7 @@ class TableSource:
             for _, number, kind, cleaned in each.previews:
                 if kinds.get(number, "text") == "text":
                     kinds[number], cleaners[number] = kind, cleaned
-        marked = watermark_column(header, incremental) if incremental else None
+        marked = incremental.column_in(header) if incremental else None
         if marked is not None:
             kinds.setdefault(marked, "timestamptz")
         survey = Survey(kinds, cleaners)
@@ -64,8 +69,9 @@ class TableSource:
                 _clear_nulls(whole, kinds, null)
             survey.add(whole)
             self._scratch.spool(chunk)
+            self._on_read(self._scratch.rows)
         formats = survey.formats()
-        ambiguities = survey.ambiguities(delimiter, null is not None) if delimiter else {}
+        ambiguities = survey.ambiguities(delimiter, bool(null)) if delimiter else {}
         self.options = self.options.model_copy(
             update={
                 "formats": {header[number]: each for number, each in formats.items()},
@@ -75,8 +81,8 @@ class TableSource:
         )
         self._counts: Literal["line", "row"] = "line" if delimiter else "row"
         self._tables = match_tables(self._star, header, self.options, self._settings)
-        if marked is not None:
-            self._filter(marked, formats.get(marked), watermark)
+        if incremental and marked is not None:
+            self._filter(marked, formats.get(marked), incremental)
 
     def _note_gaps(self, tables: Sequence[TableColumns]) -> None:
         read = {number for t in tables for each in t.sources() for number in each.columns.values()}
@@ -90,7 +96,7 @@ class TableSource:
             ]:
                 self.notes.append(f"Not in the source, for {each.table.name}: {', '.join(absent)}.")
 
-    def _filter(self, marked: int, format: str | None, old_watermark: Any) -> None:
+    def _filter(self, marked: int, format: str | None, incremental: Incremental) -> None:
         def value(row: Sequence[str]) -> Any:
             text = row[marked] if len(row) == len(self._header) else ""
             kind: TypeName = "numeric" if text.isdigit() else "timestamptz"
@@ -102,11 +108,11 @@ class TableSource:
             except ValueError:
                 return None  # The row is read, so that it loads or is rejected on its merits.
 
-        watermark, older, readable = old_watermark, 0, False
+        watermark, start, older, readable = incremental.watermark, incremental.start(), 0, False
         try:
             for _, row in self._scratch.spooled():
                 if (found := value(row)) is not None:
-                    older += old_watermark is not None and found < old_watermark
+                    older += start is not None and found < start
                     watermark, readable = advanced(watermark, found), True
         except TypeError:
             raise StarfeedError("the --incremental column mixes numbers and times") from None
@@ -114,8 +120,8 @@ class TableSource:
             raise ConfigError("--incremental needs a column of whole numbers or times")
         self.watermark = stored_watermark(watermark)
         if older:
-            self.notes.append(f"Rows from before the watermark, passed over: {older:,}.")
-            self._is_new = lambda row: (found := value(row)) is None or found >= old_watermark
+            self.notes.append(f"Rows from before the watermark and its look-back: {older:,}.")
+            self._is_new = lambda row: (found := value(row)) is None or found >= start
 
     def envelopes(self, progress: Callable[[float], None]) -> Iterator[tuple[Envelope, int]]:
         """Dimensions first, a row at a time; then each fact table, a record at a time."""
@@ -126,45 +132,30 @@ class TableSource:
         for fed in passes:
             names = tuple(each.table.table for each in fed)
             origin = LoadOrigin(self._name, "csv", self._counts, self.options, names)
-            groups = ([row] for row in self._rows()) if fed is dimensions else self._records(fed[0])
-            for group in groups:
-                body = Rows(self._header, [row for _, row in group])
+            for group, stray in self._groups(fed):
+                body = Rows(self._header, [row for _, row in group], stray is not None)
                 envelope = Envelope(origin, body, may_repeat=True)
-                envelope.line, envelope.load_row = group[0][0], next(numbers)
+                envelope.line, envelope.load_row = stray or group[0][0], next(numbers)
                 done += len(group)
                 if done % 1024 < len(group):
                     progress(done / total)
                 yield envelope, len(group) * sum(map(len, group[0][1]))
 
-    def _rows(self) -> Iterator[Numbered]:
-        rows, is_new = self._scratch.spooled(), self._is_new
-        return rows if is_new is None else (each for each in rows if is_new(each[1]))
+    def _groups(self, fed: Sequence[TableColumns]) -> Iterator[tuple[list[Numbered], int | None]]:
+        """A record is new if any of its lines is."""
+        groups: Iterable[tuple[list[Numbered], int | None]]
+        if fed[0].table.as_of:
+            groups = Grouping(fed[0], self._scratch, len(self._header))
+        else:
+            groups = (([row], None) for row in self._scratch.spooled())
+        if (is_new := self._is_new) is None:
+            return iter(groups)
+        return (each for each in groups if any(is_new(row) for _, row in each[0]))
 
-    def _records(self, fact: TableColumns) -> Iterator[list[Numbered]]:
-        """The rows of each record. Most exports keep them together, and need no sorting."""
-
-        def runs() -> Iterator[list[Numbered]]:
-            run: list[Numbered] = []
-            last = None
-            for each in self._rows():
-                cells = fact.identity_cells(each[1])
-                if run and (cells != last or not cells[0]):
-                    yield run
-                    run = []
-                run.append(each)
-                last = cells
-            if run:
-                yield run
-
-        # Rows whose key or time can't be read belong to no record, and are rejected apart.
-        if not self._scratch.any_twice(hash(fact.identity(r[0][1]) or r[0][0]) for r in runs()):
-            return runs()
-
-        def name(line: int, row: list[str]) -> str:
-            identity = fact.identity(row)
-            return f"={key_text(identity)}" if identity else f"?{line}"
-
-        return self._scratch.grouped((name(*run[0]), run) for run in runs())
+    def fact_keys(self, header: list[str]) -> list[str]:
+        """The headers of the keys of those facts that have lines."""
+        tables = match_tables(self._star, header, self.options, self._settings)
+        return [header[n] for each in tables if each.table.lines for n in each.key_columns]
 
 
 def _chunks(rows: Iterable[Numbered]) -> Iterator[list[Numbered]]:
@@ -178,12 +169,12 @@ def _chunks(rows: Iterable[Numbered]) -> Iterator[list[Numbered]]:
     yield chunk
 
 
-def _clear_nulls(rows: list[list[str]], kinds: dict[int, TypeName], null: str | None) -> None:
+def _clear_nulls(rows: list[list[str]], kinds: dict[int, TypeName], null: Sequence[str]) -> None:
     """Databases export NULL as a word. In a text column, only the user can say that it is one."""
-    words = {null} - {""} if null is not None else {"NULL", "\\N"}
+    words = {*null} - {""} if null else {"NULL", "\\N"}
     for row in rows:
         if not words.isdisjoint(row):
             for number, kind in kinds.items():
-                is_text = null is None and kind == "text" and row[number] == "NULL"
+                is_text = not null and kind == "text" and row[number] == "NULL"
                 if row[number] in words and not is_text:
                     row[number] = ""

@@ -17,17 +17,18 @@ from starfeed.control.staging import Work, make_worklist, next_work, staging
 from starfeed.control.stored import read_frozen_before
 from starfeed.errors import RejectionError
 from starfeed.formats.readers import Readers
+from starfeed.model.records import key_of
 from starfeed.model.star import Star, Table
 from starfeed.operations.mend.report import Report
+from starfeed.operations.progress import Progress
 from starfeed.pipeline.keeping import close_erasure
 from starfeed.pipeline.settle import settle
 from starfeed.postgres.connection import ConflictError, Connection, translated
 from starfeed.postgres.locks import lock_id, lock_logs, lock_tables
 from starfeed.settings import Settings
+from starfeed.star.inferred import drop_unreferenced, inferred_by
 
 T = TypeVar("T")
-# Is told what is being done, how many of them are done, and of how many if that is known.
-Progress = Callable[[str, int, int | None], None]
 Edit = Callable[[Batch, Table, Sequence[Work]], Awaitable[None]]
 
 _FIRST_PAGE, _LARGEST_PAGE = 50, 5000
@@ -82,8 +83,7 @@ class Mending:
                         batch.table_locks = lock_tables(star, [*tables, *parents])
                         result = await work(batch)
                         await close_erasure(batch, self.readers)
-                for table, counts in batch.counts.items():
-                    self.report.counts[table].update(counts)
+                self.report.add(batch.counts)
                 return result
 
     async def mend_touched(self, edit: Edit | None = None) -> None:
@@ -104,10 +104,15 @@ class Mending:
         keys = [each.business_key for each in page]
 
         async def work(batch: Batch) -> None:
+            typed = [key_of(table, key) for key in keys] if table.references else []
+            inferred = await inferred_by(batch, table, typed)
             await log_repeats(batch, table, keys)
             if edit:
                 await edit(batch, table, page)
             await settle(batch, table, keys)
+            for dimension, surrogates in inferred.items():
+                gone = await drop_unreferenced(batch, dimension, list(surrogates))
+                batch.counts[dimension.table]["deleted"] += gone
 
         try:
             await self.commit([table], work)

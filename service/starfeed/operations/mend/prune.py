@@ -6,10 +6,11 @@ from functools import partial
 
 from starfeed.control.audit import remove_unnamed
 from starfeed.control.batch import Batch
+from starfeed.control.extracts import remove_old_extracts
 from starfeed.control.log import keys_after, replace_logs
 from starfeed.control.mentions import mentions_of
 from starfeed.control.messages import count_before, kept_queues, remove_messages
-from starfeed.control.repeats import log_repeats
+from starfeed.control.repeats import log_old_messages, remove_old_loads, restated
 from starfeed.control.stored import freeze
 from starfeed.errors import ConfigError
 from starfeed.history.frozen import compacted
@@ -40,12 +41,14 @@ async def prune(mending: Mending, before: datetime) -> Report:
                 mending.progress("Removing messages", 0, None)
         done = 0
         for table in star.tables.values():
+            await mending.commit([table], partial(remove_old_loads, table=table, before=before))
             after = ""
             while keys := await keys_after(connection, star, table, after, _PAGE_ENTRIES):
                 mending.progress("Freezing keys", done, None)
                 work = partial(_compact, table=table, keys=keys, before=before)
                 totals["entries"] += await mending.commit([table], work)
                 after, done = keys[-1], done + len(keys)
+        await mending.commit([], lambda _: remove_old_extracts(connection, star, before))
         totals["batches"] = await mending.commit(
             [], lambda _: remove_unnamed(connection, star, before)
         )
@@ -54,7 +57,7 @@ async def prune(mending: Mending, before: datetime) -> Report:
 
 async def _compact(batch: Batch, table: Table, keys: Sequence[str], before: datetime) -> int:
     """Gives how many entries fewer there are."""
-    await log_repeats(batch, table, keys, before)
+    await log_old_messages(batch, table, dict.fromkeys(keys, before))
     removed = 0
     async for logs in paged_logs(batch, table, keys, ANY_WEIGHT):
         old = [key for key, log in logs.items() if log[1:] and log[1].effective_at < before]
@@ -63,7 +66,8 @@ async def _compact(batch: Batch, table: Table, keys: Sequence[str], before: date
             asked = [(key_of(table, key), None) for key in old]
             stored = await read_versions(batch.connection, batch.star, table, asked)
             starts = {k: [v.valid_from for v in own] for k, own in zip(old, stored, strict=True)}
-        merged = {key: compacted(table, logs[key], before, starts.get(key, ())) for key in old}
+        twins = await restated(batch, table, [entry for key in old for entry in logs[key]], before)
+        merged = {k: compacted(table, logs[k], before, starts.get(k, ()), twins) for k in old}
         shorter = {key: log for key, log in merged.items() if len(log) < len(logs[key])}
         await replace_logs(batch, table, shorter)
         for key, log in shorter.items():

@@ -1,6 +1,7 @@
 """What a mending did, and what it had to leave."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,10 @@ class Report:
     left: Counter[str] = field(default_factory=Counter)  # by kind
     examples: list[dict[str, Any]] = field(default_factory=list)  # the first that were left
     retraction_id: int | None = None
+
+    def add(self, counts: Mapping[str, Counter[str]]) -> None:
+        for table, own in counts.items():
+            self.counts[table].update(own)
 
     def leave(
         self, kind: str, table: str | None, key: str | None, number: int | None, reason: str = ""

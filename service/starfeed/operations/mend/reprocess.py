@@ -88,7 +88,9 @@ def _decoded(
                 continue
             # `max_future` counts from when it was accepted.
             now = block.kept_at if was_replayed else kept.received_at
-            arrival = Arrival(kind, block.batch_id, kept.number, kept.message_time)
+            arrival = Arrival(
+                kind, block.batch_id, kept.number, kept.message_time, queue=block.queue
+            )
             yield decode(envelope_of(origin, kept), now), kept.number, arrival
 
 

@@ -4,6 +4,7 @@ from starfeed.control import retractions
 from starfeed.control.batch import Batch
 from starfeed.control.staging import touch_covered
 from starfeed.errors import StarfeedError
+from starfeed.operations.extracts import sweep
 from starfeed.operations.mend.choices import Choice
 from starfeed.operations.mend.mending import Mending
 from starfeed.operations.mend.report import Report
@@ -51,6 +52,9 @@ async def _carry_out(mending: Mending, retraction_id: int) -> Report:
             mending.report.leave(obstacle, table, key, number)
         after = batch_ids[-1]
     await mending.mend_touched()
+    if not mending.dry_run:  # An undo may have made a full extract count again.
+        async for batch in sweep(connection, star, "retract"):
+            mending.report.add(batch.counts)
     if mending.report.left.keys() <= {"frozen", "upgraded"}:  # A refusal may yet be mended.
         await retractions.finish_retraction(connection, star, retraction_id)
     return mending.report
