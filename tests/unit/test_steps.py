@@ -1,7 +1,7 @@
 """The steps from a message to a value: from, cleaning, several matches and rules."""
 
+import cProfile
 import json
-import time
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -292,13 +292,13 @@ def test_lines_and_replacements_are_stopped_before_they_fill_the_memory():
         'from = "{../w}-"',
     ],
 )
-def test_time_grows_with_the_message_and_not_with_its_square(column):
-    def seconds(size):
+def test_work_grows_with_the_message_and_not_with_its_square(column):
+    def calls(size):
         body = f"<e>{'<w>1</w>' * size}<g>{f'<g>{c()}</g>' * size}</g></e>"
-        start = time.process_time()
         table = """record = "e[w='1']//c" """
-        reading = read(body, f"v = {{ {column.replace('..', '../../..')} }}", table)
+        with cProfile.Profile() as profile:
+            reading = read(body, f"v = {{ {column.replace('..', '../../..')} }}", table)
         assert len(reading.records) == size
-        return time.process_time() - start
+        return sum(each.callcount for each in profile.getstats())
 
-    assert seconds(4000) < 20 * seconds(500)
+    assert calls(4000) < 9 * calls(500)
