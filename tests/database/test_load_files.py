@@ -1,11 +1,16 @@
 """`load` from delimited text and XML: their forms, their rejects, and facts with lines."""
 
+import re
 from datetime import date
 from decimal import Decimal
 
 import pytest
 
+from starfeed.cli.progress import progress
 from starfeed.errors import StarfeedError
+from starfeed.model.load import builtin_text
+from starfeed.operations.backfill.job import Job, run_job
+from starfeed.settings import Settings
 from tests.support.harness import customer, hour, order
 from tests.support.loading import counts, replayed, stored
 from tests.support.loading import load_fixture as load_fixture
@@ -176,6 +181,28 @@ async def test_a_line_whose_key_or_time_is_unsure_rejects_its_whole_record(wareh
     assert [code for *_, code in await warehouse.rows(LINES)] == [*"PQRP"]
 
 
+async def test_all_unsure_lines_of_a_record_are_in_its_one_reject(warehouse, load):
+    rows = [
+        "A,1,2024-01-01,P,1,1",
+        "A,1,2024-01-01,Q",
+        ",1,2024-01-01,R,1,1",
+        "B,2,2024-01-01,P,1,1",
+    ]
+    await load("order_line", ORDERS + "\n".join(rows), at=hour(1))
+    [(body,)] = await warehouse.rows("SELECT body FROM etl.reject")
+    assert body.decode().splitlines()[1:] == rows[:3]
+    assert await warehouse.rows(LINES) == [("B", 1, "P")]
+
+
+async def test_a_row_that_where_skips_needs_no_key(warehouse, load, monkeypatch):
+    monkeypatch.setattr("starfeed.operations.backfill.grouping._MAX_STRAYS", 0)
+    await warehouse.reset(builtin_text().replace("as_of =", 'where.product = "P"\nas_of ='))
+    summary = await load(
+        "order_line", f"{ORDERS}A,1,2024-01-01,P,1,1\n,,,Subtotal,1,1\n", at=hour(1)
+    )
+    assert (summary.skipped, await warehouse.rows(LINES)) == (1, [("A", 1, "P")])
+
+
 async def test_bare_quotes_fuse_no_rows(warehouse, load):
     await warehouse.reset(ITEMS)
     rows = ['2\t"Big pipe\t1', "3\tNut\t2", '4\tRod 20"\t3', '5\t"the best" saw\t4']
@@ -186,6 +213,15 @@ async def test_bare_quotes_fuse_no_rows(warehouse, load):
     await load("item", "item_id,name\n6,'a,\nb,c'\n", quote="'")
     names = await warehouse.rows("SELECT name FROM dw.dim_item ORDER BY item_id")
     assert names == [*((row.split("\t")[1],) for row in rows), ("a,\nb,c",)]
+
+
+async def test_a_load_shows_how_far_it_is_and_its_rate(warehouse, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("starfeed.cli.progress._LINE_SECONDS", 0)
+    (path := tmp_path / "people.csv").write_text("id\n" + "\n".join(map(str, range(4096))))
+    with progress() as tell:
+        job = Job(["customer"], path, at=hour(1))
+        await run_job(warehouse.connection, warehouse.star, Settings(), job, tell)
+    assert re.search(r"Loading records: 3,07\d of 4,09\d, [\d,]+ a second", capsys.readouterr().err)
 
 
 async def test_null_may_be_given_twice(warehouse, starfeed):

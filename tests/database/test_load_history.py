@@ -10,6 +10,7 @@ import pytest
 from tests.support.harness import customer, eventually, hour, order
 from tests.support.loading import documented, replayed, stored
 from tests.support.loading import load_fixture as load_fixture
+from tests.support.mending import pruned
 from tests.support.translation import snapshot
 
 SSIS = """
@@ -72,6 +73,17 @@ async def test_a_rows_end_does_not_close_a_row_that_overlaps_it(warehouse, load,
     rows = ["1,A,2024-01-01,2024-01-04\n", "1,B,2024-01-03,2024-01-06\n"][::step]
     await load("customer", "id,city,start,end\n" + "".join(rows), 1, time="start", until="end")
     assert await warehouse.versions() == [("A", 0, 48), ("B", 48, 120)]
+
+
+async def test_a_frozen_rows_end_may_be_repeated_but_not_changed(warehouse, load):
+    text = "id,city,start,end\n1,A,2024-01-01,2024-01-02\n1,B,2024-01-02,{}\n"
+    await load("customer", text.format("2024-01-04"), time="start", until="end")
+    await pruned(warehouse, hour(48))
+    for end, rejected in (("2024-01-04", 0), ("2024-01-05", 1), ("", 1)):
+        assert (
+            await load("customer", text.format(end), time="start", until="end")
+        ).rejected == rejected
+    assert await warehouse.versions() == [("A", 0, 24), ("B", 24, 72)]
 
 
 async def test_a_key_that_is_taken_rejects_its_row(warehouse, load):

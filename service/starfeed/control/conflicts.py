@@ -27,14 +27,14 @@ _TYPES = {
 
 class Loser(NamedTuple):
     business_key: str
-    own_time: datetime | None
+    own_time: datetime
     batch_id: int
     place: int
 
     @classmethod
     def of(cls, entry: Entry) -> "Loser":
         record, arrival = entry.record, entry.arrival
-        return cls(record.business_key, record.time, arrival.batch_id, arrival.place or 0)
+        return cls(record.business_key, entry.wanted_at, arrival.batch_id, arrival.place or 0)
 
 
 async def note_losers(batch: Batch, table: Table, losers: Collection[Loser]) -> set[Loser]:
@@ -120,20 +120,16 @@ async def noted_losers(batch: Batch, table: Table, keys: Sequence[str]) -> list[
 async def unlist(batch: Batch, table: Table, losers: Sequence[Loser], forget: bool) -> None:
     """Removes their rejects. Unless they are forgotten too, they are never listed again."""
     conflicts = etl_table(batch.star, "conflict")
-    start = (
-        f"DELETE FROM {conflicts} AS conflict USING"
-        if forget
-        else f"SELECT reject_id FROM {conflicts} AS conflict,"
-    )
     await batch.fetch(
         f"""WITH found AS (
-                {start} {unnest(_TYPES, 2)} WHERE table_name = $1
-                    AND ({listed(_TYPES, "conflict")}) = ({listed(_TYPES, "given")})
-                {"RETURNING reject_id" if forget else ""})
+                SELECT conflict.ctid AS place, reject_id FROM {conflicts} AS conflict
+                JOIN {unnest(_TYPES, 3)} USING ({listed(_TYPES)}) WHERE table_name = $1),
+            forgotten AS (
+                DELETE FROM {conflicts} WHERE $2 AND ctid = ANY(ARRAY(SELECT place FROM found)))
             DELETE FROM {etl_table(batch.star, "reject")}
-            WHERE reject_id = ANY(ARRAY(TABLE found))""",
+            WHERE reject_id = ANY(ARRAY(SELECT reject_id FROM found))""",
         losers,
-        table.table,
+        *(table.table, forget),
     )
 
 

@@ -134,6 +134,11 @@ def repeats_what_stands(table: Table, log: Sequence[Entry], before: datetime, ne
     old = [entry for entry in log if entry.wanted_at <= new.wanted_at]
     if new.record.deleted != (not old or old[-1].record.deleted):
         return False
+    if until := new.record.until:
+        later = [entry for entry in log if entry.wanted_at > new.wanted_at]
+        ends = [entry.wanted_at for entry in later[:1] if entry.is_derived]
+        if ends != [until] and (ends or until < (later[0].wanted_at if later else LAST)):
+            return False
     rules = rules_of(table)
     stands = rules.blank | _merged_values(rules, old)
     return stands == rules.blank | _merged_values(rules, [*old, new])

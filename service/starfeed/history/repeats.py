@@ -29,6 +29,7 @@ def restates(entry: Entry, last: Entry) -> bool:
         and last.effective_at < entry.effective_at == record.time
         and (own.corrected_by is None) == (other.corrected_by is None)
         and record.until is None
+        and record.pinned_key is None
         and not record.deleted
         and record.sequence == last.record.sequence
         and record.content() == last.record.content()

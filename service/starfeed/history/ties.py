@@ -16,6 +16,7 @@ from starfeed.model.envelope import ArrivalKind
 from starfeed.model.records import Record, Values
 from starfeed.model.star import Table
 
+_Said = dict[tuple[object, ...], object]  # Each path ends in the name of what the value is.
 _DELETED, _LINES = ("deleted",), ("lines",)  # beside the columns, whose names may be anything
 
 
@@ -86,7 +87,7 @@ def conflicts(table: Table, log: Sequence[Entry]) -> Iterator[Conflict]:
         for party in losing:
             if not _is_excused(party[-1], winning[-1]):
                 said = _said(table, party).items()
-                lost = [what[-1] for what, value in said if _is_lost(table, value, result, what)]
+                lost = [what[-1] for what, value in said if _is_lost(table, value, result[what])]
                 if lost:
                     yield Conflict(party[-1], winning[-1], sorted(set(map(str, lost))))
 
@@ -100,22 +101,20 @@ def _is_excused(loser: Entry, winner: Entry) -> bool:
     return loser.arrival.queue is None  # Release 0.1 didn't say which queue it was.
 
 
-def _is_lost(
-    table: Table, value: object, result: dict[tuple[object, ...], object], what: tuple[object, ...]
-) -> bool:
+def _is_lost(table: Table, value: object, final: object) -> bool:
     """Where absent means NULL, a NULL may only be a column that the source doesn't have."""
-    return result.get(what, value) != value and not (value is None and table.absent_is_null)
+    return final != value and not (value is None and table.absent_is_null)
 
 
-def _said(table: Table, entries: Iterable[Entry]) -> dict[tuple[object, ...], object]:
-    said: dict[tuple[object, ...], object] = {}
+def _said(table: Table, entries: Iterable[Entry]) -> _Said:
+    said: _Said = {}
     for entry in entries:
         said |= _statements(table, entry.record)
     return said
 
 
-def _statements(table: Table, record: Record) -> dict[tuple[object, ...], object]:
-    said: dict[tuple[object, ...], object] = {_DELETED: record.deleted}
+def _statements(table: Table, record: Record) -> _Said:
+    said: _Said = {_DELETED: record.deleted}
     for name, value in record.values.items():
         if value is not None or table.all_fields[name].scd:
             said["record", name] = value

@@ -143,7 +143,7 @@ def _pinned(log: Sequence[Entry], versions: Sequence[Version], batch_id: int) ->
             first = next(time for time, each in results.items() if not each.record.deleted)
             at = first if version.valid_to is None or first < version.valid_to else at
         if (opener := results.get(at)) is None or opener.record.deleted:  # A parent opened it.
-            record = replace(log[0].record, time=at, sequence=None, deleted=False)
+            record = replace(log[0].record, time=at, sequence=None, deleted=False, until=None)
             opener = Entry(
                 record, Arrival(ArrivalKind.IMPLIED, batch_id, None, None, None, None), 0, None, at
             )

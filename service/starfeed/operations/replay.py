@@ -67,7 +67,7 @@ async def _make_win(connection: Connection, readers: Readers, reject: Reject) ->
     async with writing(connection, star, "replay", table) as batch:
         await log_repeats(batch, table, [key])
         logs = await read_logs(connection, star, table, {key: None})
-        if loser.own_time and batch.frozen_before and loser.own_time < batch.frozen_before:
+        if batch.frozen_before and loser.own_time < batch.frozen_before:
             raise StarfeedError(f"`prune` has frozen the conflict {reject_id}; drop it")
         for entry in party_of(logs[key], lambda each: Loser.of(each) == loser):
             entry.arrival = entry.arrival._replace(corrected_by=batch.batch_id)

@@ -8,6 +8,7 @@ from starfeed.history.entry import Entry
 from starfeed.history.ties import conflicts
 from starfeed.model.records import CONFLICTS
 from starfeed.model.star import Table
+from starfeed.model.zones import FIRST
 
 
 async def list_losers(
@@ -35,4 +36,7 @@ async def relist_losers(
     """For whole logs that were edited, in which some may have lost their rivals."""
     losers = await list_losers(batch, table, logs.values(), corrections)
     noted = await noted_losers(batch, table, list(logs))
-    await unlist(batch, table, [each for each in noted if each not in losers], forget=True)
+    # A frozen tie has been merged, which settles nothing.
+    before = batch.frozen_before or FIRST
+    stale = [each for each in noted if each not in losers and each.own_time >= before]
+    await unlist(batch, table, stale, forget=True)

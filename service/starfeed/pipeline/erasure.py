@@ -13,7 +13,7 @@ from starfeed.history.entry import Entry
 from starfeed.model.personal import Erased, blanked, pointers_of
 from starfeed.model.star import Table
 from starfeed.model.weight import ANY_WEIGHT
-from starfeed.pipeline.log import paged_logs
+from starfeed.pipeline.pages import paged_logs
 from starfeed.pipeline.rebuild import rebuild
 
 

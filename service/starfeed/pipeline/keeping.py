@@ -30,15 +30,24 @@ async def keep(batch: Batch, accepted: Sequence[tuple[Envelope, Arrival]]) -> No
     await _find_erased(batch)
     erased = batch.erased_messages  # which never reach the disk
     # A worker's are all of one queue and one batch, and a replay's may be of many.
-    for (queue, _), group in groupby(accepted, lambda each: (each[0].origin.queue, each[1][1])):
+    for (queue, _), group in groupby(
+        accepted, lambda each: (each[0].origin.queue, each[1].batch_id)
+    ):
         if queue is None or batch.star.retention(queue) == timedelta(0):
             continue
         messages = [
-            (number, e.received_at, time, "", b"", b"")
+            (number, e.received_at, arrival.message_time, "", b"", b"")
             if number in erased
-            else (number, e.received_at, time, e.routing_key, e.header_frame or _json(e), e.body)
-            for e, (_, _, number, time, _, _, _, _) in group
-            if number  # A reject of release 0.1 has none.
+            else (
+                number,
+                e.received_at,
+                arrival.message_time,
+                e.routing_key,
+                e.header_frame or _json(e),
+                e.body,
+            )
+            for e, arrival in group
+            if (number := arrival.message_number)  # A reject of release 0.1 has none.
         ]
         if messages:
             await add_block(batch, queue, messages)

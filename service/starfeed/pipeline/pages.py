@@ -1,10 +1,15 @@
 """Cuts the work on stored history into pages that are bounded by weight."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 
+from starfeed.control.batch import Batch
+from starfeed.control.log import measure, read_logs
+from starfeed.history.entry import Entry
+from starfeed.history.placing import Need
 from starfeed.model.records import RefusedKeysError
 from starfeed.model.star import Table
 from starfeed.model.weight import LIGHT, TEXT_BYTES, HeavyError, WeightError, row_weight
+from starfeed.model.zones import FIRST
 
 # What must be read for one business key: how many entries or rows, and their bytes of text.
 Size = tuple[int, int]
@@ -40,3 +45,13 @@ def pages(
         total += weight
     if page:
         yield page
+
+
+async def paged_logs(
+    batch: Batch, table: Table, keys: Sequence[str], max_weight: int
+) -> AsyncIterator[dict[str, list[Entry]]]:
+    """These keys' whole logs."""
+    extents = await measure(batch, table, dict.fromkeys(keys, Need(FIRST, 1, None)))
+    sizes = {key: (each.entries, each.text_bytes) for key, each in extents.items()}
+    for some in pages(table, sizes, "records", max_weight):
+        yield await read_logs(batch.connection, batch.star, table, dict.fromkeys(some))

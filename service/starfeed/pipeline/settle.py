@@ -17,7 +17,7 @@ from starfeed.model.weight import ANY_WEIGHT
 from starfeed.model.zones import FIRST
 from starfeed.pipeline.conflicts import relist_losers
 from starfeed.pipeline.erasure import blank_logs, note_pointers
-from starfeed.pipeline.log import paged_logs
+from starfeed.pipeline.pages import paged_logs
 from starfeed.pipeline.rebuild import rebuild
 
 _Logs = Mapping[str, Sequence[Entry]]

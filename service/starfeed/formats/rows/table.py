@@ -190,13 +190,14 @@ class TableColumns:
         return list(records.values())
 
     def passes_over(self, row: Row, width: int) -> bool:
-        """For a row of the wrong width, such as a trailer. Its cells may have shifted, so `where`
-        counts only by the first, or if the row is nothing like a record.
+        """Whether `where` skips it. In a row of the wrong width, such as a trailer, cells may have
+        shifted. There only the first counts, unless the row is nothing like a record.
         """
         raw = self.raw([*row, *[""] * width])
         first = {each: raw.get(each) for each in self.table.where if self.columns.get(each) == 0}
+        is_sure = len(row) == width or (2 * len(row) <= width and self.key(row) is None)
         is_excluded = any(not self.builder.accepts(*each) for each in first.items()) or (
-            2 * len(row) <= width and self.key(row) is None and not self.builder.wants(raw)
+            is_sure and not self.builder.wants(raw)
         )
         return is_excluded and (not self.fallback or self.fallback.passes_over(row, width))
 

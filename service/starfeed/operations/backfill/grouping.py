@@ -21,10 +21,10 @@ class Grouping:
 
     def __init__(self, fact: TableColumns, scratch: Scratch, width: int) -> None:
         self._fact, self._scratch, self._width = fact, scratch, width
-        # Each gives the line of the first stray that it goes with.
-        self._keys: dict[str, int] = {}
-        self._cells: dict[object, int] = {}
+        # Strays go by their lines. Those that share a record are joined to the first of them.
         self._strays: dict[int, int] = {}
+        self._keys: dict[str, int] = {}  # a stray for each key that has any
+        self._cells: dict[object, int] = {}  # and for the other cells of each that has no key
 
     def __iter__(self) -> Iterator[tuple[list[Numbered], int | None]]:
         """A record's rows; or those of several, with the line of their stray."""
@@ -50,21 +50,21 @@ class Grouping:
         neighbours: list[tuple[str, int]] = []
         last_key, waiting = None, []
         for run in self._runs():
-            if stray := self._strays.get(run[0][0]):
-                waiting.append(stray)
+            if run[0][0] in self._strays:
+                waiting.append(self._cells.get(self._other_cells(run[0][1]), 0))
                 continue
             key = self._fact.key(run[0][1])
             neighbours += [(each, n) for n in waiting for each in (last_key, key) if each]
             last_key, waiting = key, []
             for _, row in run:
-                if key and (stray := self._cells.get(self._fact.other_cells(row))):
-                    self._keys.setdefault(key, stray)
+                if key and (stray := self._cells.get(self._other_cells(row))):
+                    self._claim(key, stray)
                     owned.add(stray)
         neighbours += [(last_key, stray) for stray in waiting if last_key]
         unowned = set(self._cells.values()) - owned
         for key, stray in neighbours:
             if stray in unowned:
-                self._keys.setdefault(key, stray)
+                self._claim(key, stray)
 
     def _runs(self) -> Iterator[list[Numbered]]:
         columns, width = self._fact.key_columns, self._width
@@ -82,26 +82,43 @@ class Grouping:
         key = fact.key(row)
         if not fact.table.lines or (key and len(row) == self._width):
             return key or line
+        if all(fact.passes_over(each, self._width) for _, each in run):
+            return line
         if len(self._strays) >= _MAX_STRAYS:
             raise StarfeedError(
                 f"over {_MAX_STRAYS:,} rows have no readable key or the wrong count of cells, the "
                 f"first on line {min(self._strays)}; correct the source"
             )
+        self._strays[line] = line
         if len(row) == self._width:
-            first = self._strays[line] = self._cells.setdefault(fact.other_cells(row), line)
-            for _, other in run:
-                self._cells.setdefault(fact.other_cells(other), first)
+            for _, each in run:
+                self._join(line, self._cells.setdefault(self._other_cells(each), line))
             return line
         from_the_end = [*[""] * self._width, *row][-self._width :]
-        keys = [key] if fact.key_columns == [0] else [key, fact.key(from_the_end)]
-        first = next((self._keys[each] for each in keys if each in self._keys), line)
-        self._strays[line] = first
-        self._keys |= {each: first for each in keys if each and each not in self._keys}
+        for own in [key] if fact.key_columns == [0] else [key, fact.key(from_the_end)]:
+            if own:
+                self._claim(own, line)
         return line
+
+    def _other_cells(self, row: list[str]) -> object:
+        return self._fact.other_cells(row) if len(row) == self._width else None
+
+    def _claim(self, key: str, stray: int) -> None:
+        self._join(stray, self._keys.setdefault(key, stray))
+
+    def _join(self, one: int, other: int) -> None:
+        first, second = sorted([self._first(one), self._first(other)])
+        self._strays[second] = first
+
+    def _first(self, stray: int) -> int:
+        while (earlier := self._strays[stray]) != stray:
+            self._strays[stray], stray = self._strays[earlier], earlier
+        return stray
 
     def _stray_of(self, numbered: Numbered) -> int | None:
         line, row = numbered
-        return self._strays.get(line) or self._keys.get(self._fact.key(row) or "")
+        stray = line if line in self._strays else self._keys.get(self._fact.key(row) or "")
+        return stray and self._first(stray)
 
     def _name(self, run: list[Numbered]) -> str:
         if stray := self._stray_of(run[0]):

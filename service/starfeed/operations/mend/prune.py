@@ -20,7 +20,7 @@ from starfeed.model.weight import ANY_WEIGHT
 from starfeed.operations.mend.mending import Mending
 from starfeed.operations.mend.report import Report
 from starfeed.operations.status import clock
-from starfeed.pipeline.log import paged_logs
+from starfeed.pipeline.pages import paged_logs
 from starfeed.star.versions import read_versions
 
 TOTALS = ("entries", "messages", "batches")
