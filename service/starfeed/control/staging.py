@@ -25,7 +25,7 @@ from starfeed.postgres.sql import etl_table, listed
 _WHOSE = "table_name, business_key, message_number"
 # Whatever else an entry has follows from these, or from its place among its key's entries.
 _SAID = f"""{_WHOSE}, position, arrival_kind, rank, own_time, sequence, deleted, "values", lines,
-            removed_lines, queue"""
+            removed_lines"""
 _DROP = "DROP TABLE IF EXISTS pg_temp.fresh, pg_temp.staged, pg_temp.touched, pg_temp.worklist"
 
 

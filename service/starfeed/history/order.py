@@ -126,7 +126,7 @@ class _Timeline:
 def _tie(entry: Entry) -> object:
     """Equal for entries that only their order of arrival tells apart."""
     record, arrival = entry.record, entry.arrival
-    party = None if arrival.corrected_by else (arrival.kind, entry.rank, arrival.queue)
+    party = None if arrival.corrected_by else (arrival.kind, entry.rank or arrival.queue)
     return record.time, record.sequence, party
 
 

@@ -43,12 +43,15 @@ def _by_queue(run: list[Entry]) -> list[Entry]:
     return sorted(run, key=lambda each: (ranks[each.arrival.queue], each.arrival.queue or ""))
 
 
-def _parties(tie: Iterable[Entry]) -> list[list[Entry]]:
+def _parties(tie: Sequence[Entry]) -> list[list[Entry]]:
+    # An entry of release 0.1 names no queue, and is taken to be from the one that the others are.
+    has_several = len({entry.arrival.queue for entry in tie} - {None}) > 1
+
     def party(entry: Entry) -> object:
         arrival = entry.arrival
         if arrival.corrected_by:
             return "correction", arrival.corrected_by if arrival.queue else arrival.load_id
-        return arrival.kind, arrival.queue, entry.rank
+        return arrival.kind, has_several and arrival.queue, entry.rank
 
     return [list(own) for _, own in groupby(tie, party)]
 
@@ -72,7 +75,7 @@ def fixed_values(tie: Sequence[Entry], names: Iterable[str]) -> Values:
     ordered = [
         entry.record.values
         for _, own in sequences
-        for party in _parties(own)[:: -1 if is_new else 1]
+        for party in _parties(list(own))[:: -1 if is_new else 1]
         for entry in party
     ]
     given = {name: [each[name] for each in ordered if each.get(name) is not None] for name in names}
