@@ -69,8 +69,14 @@ async def test_what_it_had_loaded_is_known_for_a_repeat(old, starfeed):
     for _ in range(2):
         await old.load(*story.READINGS[:2])
         assert await old.value("SELECT count(*) FROM etl.change") == entries + 2
-    await old.load(*story.READINGS)
     assert await stored(old, *STAR, "etl.reject") == before
+    # Of four readings with one key and time it kept the winner. The losers are news, listed once.
+    for _ in range(2):
+        await old.load(*story.READINGS)
+        *star, rejects = await stored(old, *STAR, "etl.reject")
+        assert [*star, [row for row in rejects if row in before[-1]]] == before
+        added = [text for text, _ in set(rejects) - set(before[-1])]
+        assert [",conflict," in text and "tied" in text for text in added] == [True] * 3
     assert await old.rows(
         """SELECT table_name, count(*) FROM etl.change
            WHERE load_id IS NOT NULL GROUP BY 1 ORDER BY 1"""
