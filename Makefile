@@ -8,7 +8,7 @@ demo: .venv/.sandbox
 	$(BIN)/starfeed demo $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 chaos: .venv/.dev
 	$(BIN)/pytest -n 2 --dist loadfile tests/chaos/cluster_checks.py tests/chaos/patience_checks.py
