@@ -17,10 +17,10 @@ CREATE TABLE {{etl}}.listing (
     PRIMARY KEY (load_id, table_name, first));
 
 CREATE TABLE {{etl}}.listed_apart (
-    load_id bigint NOT NULL, load_row bigint NOT NULL, is_alive boolean NOT NULL,
-    business_key {_KEY}, table_name {_KEY});
+    load_id bigint NOT NULL, of_load_id bigint NOT NULL, of_load_row bigint NOT NULL,
+    is_alive boolean NOT NULL, business_key {_KEY}, table_name {_KEY});
 CREATE INDEX listed_apart_key_idx ON {{etl}}.listed_apart (business_key, load_id);
-CREATE INDEX listed_apart_row_idx ON {{etl}}.listed_apart (load_id, load_row);
+CREATE INDEX listed_apart_row_idx ON {{etl}}.listed_apart (of_load_id, of_load_row);
 
 CREATE TABLE {{etl}}.conflict (
     batch_id bigint NOT NULL, place bigint NOT NULL, own_time timestamptz NOT NULL,

@@ -58,6 +58,21 @@ async def test_a_key_that_an_extract_has_twice_is_left_as_it_was(warehouse, load
     assert await warehouse.versions(where="customer_id = 1") == [("Old", 0, 1), ("A", 1, None)]
 
 
+async def test_a_replay_counts_for_the_rerun_of_a_killed_load(warehouse, load, monkeypatch):
+    await load("customer", people([1, 2, 3]), at=hour(1), full=True)
+    broken = people([1, "2?"])
+    with monkeypatch.context() as killed:
+        killed.setattr("starfeed.operations.backfill.load.finish_extract", None)
+        with pytest.raises(TypeError):
+            await load("customer", broken, at=hour(2), full=True)
+    await load("customer", broken, at=hour(2), full=True)
+    alive = "SELECT customer_id FROM dw.dim_customer_current ORDER BY 1"
+    assert await warehouse.rows(alive) == [(1,), (2,), (3,)]
+    assert await replayed(warehouse, 1, corrected=people([2])) == [None]
+    assert await warehouse.rows(alive) == [(1,), (2,)]
+    await assert_sound(warehouse)
+
+
 async def test_unchanged_nights_take_little_room_and_still_end_a_late_change(warehouse, load):
     size = """SELECT sum(pg_total_relation_size(oid)) FROM pg_class
               WHERE relkind = 'r' AND relnamespace::regnamespace::text IN ('dw', 'etl')"""

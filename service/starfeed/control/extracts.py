@@ -23,9 +23,11 @@ from starfeed.postgres.sql import columns, etl_table, unnest
 
 NAMELESS = ""  # in place of a key that can't be read, and so could be any
 _CHUNK = 200  # small enough to stay in its page
-_APART = {"load_id": "bigint", "load_row": "bigint", "table_name": "text", "business_key": "text"}
+# Loads that reject the same row share one reject, which names the first of them.
+_REJECTED = {"of_load_id": "bigint", "of_load_row": "bigint"}
+_APART = {"load_id": "bigint", **_REJECTED, "table_name": "text", "business_key": "text"}
 _APART |= {"is_alive": "boolean"}
-Apart = tuple[int, int, str, str, bool]
+Apart = tuple[int, int, int, str, str, bool]
 
 
 class Extract(NamedTuple):
@@ -87,19 +89,23 @@ async def list_replayed(batch: Batch, rows: Mapping[tuple[int, int], Sequence[Re
     """Takes each one's load and row. An extract that has any must be swept again."""
     star = batch.star
     found = await batch.fetch(
-        f"""WITH gone AS (
-                DELETE FROM {etl_table(star, "listed_apart")} AS old
-                USING {unnest({"load_id": "bigint", "load_row": "bigint"})}
-                WHERE (old.load_id, old.load_row) = (given.load_id, given.load_row))
-            UPDATE {etl_table(star, "extract")} SET is_swept = false WHERE load_id = ANY($1)
-            RETURNING load_id, at""",
+        f"""WITH replayed AS (SELECT * FROM {unnest(_REJECTED)}),
+            gone AS (
+                DELETE FROM {etl_table(star, "listed_apart")}
+                WHERE (of_load_id, of_load_row) IN (TABLE replayed)
+                RETURNING load_id, of_load_id, of_load_row),
+            own AS (TABLE gone UNION SELECT of_load_id, * FROM replayed),
+            unswept AS (
+                UPDATE {etl_table(star, "extract")} SET is_swept = false
+                WHERE load_id IN (SELECT load_id FROM own) RETURNING load_id, at)
+            SELECT DISTINCT load_id, of_load_id, of_load_row, at
+            FROM own JOIN unswept USING (load_id)""",
         list(rows),
     )
-    times = dict(map(tuple, found))
     apart = [
-        (load_id, row, each.table, each.business_key, says_alive(each, times[load_id]))
-        for (load_id, row), records in rows.items()
-        for each in (records if load_id in times else ())
+        (load_id, first, row, each.table, each.business_key, says_alive(each, at))
+        for load_id, first, row, at in found
+        for each in rows[first, row]
     ]
     await list_apart(batch.connection, star, apart)
 

@@ -139,6 +139,18 @@ async def known_fingerprints(batch: Batch, fingerprints: Sequence[bytes]) -> set
     return {row[0] for row in rows}
 
 
+async def rejected_rows(
+    connection: Connection, star: Star, fingerprints: Sequence[bytes | None]
+) -> dict[bytes | None, tuple[int, int]]:
+    """The load and the row under which each is stored."""
+    rows = await connection.fetch(
+        f"""SELECT fingerprint, (load_id, load_row) FROM {etl_table(star, "reject")}
+            WHERE fingerprint = ANY($1) AND (load_id, load_row) IS NOT NULL""",
+        fingerprints,
+    )
+    return dict(map(tuple, rows))
+
+
 async def reject_of_message(connection: Connection, star: Star, number: int) -> int | None:
     reject_id: int | None = await connection.fetchval(
         f"""SELECT reject_id FROM {etl_table(star, "reject")}

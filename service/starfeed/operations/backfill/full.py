@@ -12,6 +12,7 @@ from starfeed.control.extracts import (
     list_apart,
     says_alive,
 )
+from starfeed.control.rejects import Reject, rejected_rows
 from starfeed.control.stored import read_frozen_before
 from starfeed.errors import StarfeedError
 from starfeed.formats.duplicates import duplicate, identity
@@ -119,11 +120,21 @@ class FullExtract:
         return complaints
 
     async def set_apart(
-        self, connection: Connection, load_id: int, rejected: Iterable[Envelope]
+        self,
+        connection: Connection,
+        load_id: int,
+        envelopes: Iterable[Envelope],
+        rejects: Sequence[Reject],
     ) -> None:
+        """Keys are read from the envelopes, since a reject's body may have been redacted."""
+        if not rejects:
+            return
+        marks = {each.envelope.load_row: each.envelope.fingerprint for each in rejects}
+        stored = await rejected_rows(connection, self._star, list(marks.values()))
         rows: list[Apart] = [
-            (load_id, envelope.load_row or 0, table, key, False)
-            for envelope in rejected
+            (load_id, *stored.get(marks[row], (load_id, row)), table, key, False)
+            for envelope in envelopes
+            if (row := envelope.load_row) and row in marks
             for table, key in self.subjects(envelope)
         ]
         await list_apart(connection, self._star, rows)

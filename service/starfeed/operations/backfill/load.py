@@ -216,9 +216,9 @@ class Load:
             for table in fed:
                 summary.counts[table]["rejected"] += 1
         if self._full:
-            rows = {reject.envelope.load_row for reject in outcome.rejects}
-            rejected = [envelope for envelope in intake.envelopes if envelope.load_row in rows]
-            await self._full.set_apart(self.connection, summary.load_id, rejected)
+            await self._full.set_apart(
+                self.connection, summary.load_id, intake.envelopes, outcome.rejects
+            )
 
     async def _reserve_keys(self) -> None:
         """Before any row, so that a worker beside the load can't take a key that is yet to come."""
