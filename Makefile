@@ -1,6 +1,8 @@
 # Each target does its own set-up, and needs only Python 3.11+.
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start hundreds of commands, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test chaos lint bench
 
@@ -8,7 +10,7 @@ demo: .venv/.sandbox
 	$(BIN)/starfeed demo $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 chaos: .venv/.dev
 	$(BIN)/pytest -n 2 --dist loadfile tests/chaos/cluster_checks.py tests/chaos/patience_checks.py
