@@ -158,11 +158,22 @@ async def connected(url: str, attempt: int = 0) -> AsyncIterator[Client]:
         try:
             yield client
         finally:
-            # A frozen broker never answers the farewell, so the socket is cut in any case.
-            await asyncio.wait([asyncio.create_task(client.close())], timeout=2)
+            await _leave(client)
     finally:
         for client in clients:
             client.cut()
+
+
+async def _leave(client: Client) -> None:
+    """A frozen or blocked broker never answers the farewell, so the socket is cut in any case."""
+    closing = asyncio.create_task(client.close())
+    try:
+        await asyncio.wait([closing], timeout=2)
+    finally:
+        client.cut()
+        # Once cancelled, aio-pika waits for a callback that may never come, and blocks the exit.
+        while closing.cancel():
+            await asyncio.wait([closing], timeout=0.05)
 
 
 async def _first_to_open(clients: list[Client]) -> Client:
