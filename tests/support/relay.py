@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 COMMIT = b"COMMIT;"
 BASIC_ACK = b"\x00\x00\x00\x0d\x00\x3c\x00\x50"  # the frame's size, class and method
+CONNECTION_CLOSE = b"\x00\x0a\x00\x32"  # its class and method
 
 
 def _shut(sockets):

@@ -5,10 +5,12 @@ import shlex
 import socket
 import subprocess
 import sys
+import threading
 from urllib.parse import urlsplit
 
 import pytest
 
+from starfeed.broker.client import connected
 from tests.support.brokers import hand_back, peak_megabytes, until_blocked, vhost, with_ports
 from tests.support.harness import customer, eventually
 from tests.support.loading import documented
@@ -23,7 +25,7 @@ from tests.support.moves import (
 )
 from tests.support.ports import closed_port
 from tests.support.queues import QUEUES
-from tests.support.relay import Relay
+from tests.support.relay import CONNECTION_CLOSE, Relay
 
 
 @pytest.fixture
@@ -128,6 +130,26 @@ async def test_publish_says_that_an_alarm_holds_it_up(starfeed, servers, tmp_pat
         servers.rabbitmq.control("set_disk_free_limit", "50MB")
     assert publisher.wait(30) == 0
     assert starfeed.waiting("customer") == 1
+
+
+async def test_a_farewell_without_an_answer_blocks_no_exit(amqp_url):
+    """Whether it would depends on the turn of the event loop in which the program ends."""
+    exited = []
+
+    async def leave(relay, turns):
+        async with connected(relay.url):
+            relay.go_silent(before=CONNECTION_CLOSE)
+        for _ in range(turns):
+            await asyncio.sleep(0)
+
+    def program(turns):
+        with Relay(amqp_url) as relay:
+            asyncio.run(leave(relay, turns))
+            exited.append(relay.is_silent())
+
+    for turns in range(16):
+        threading.Thread(target=program, args=[turns], daemon=True).start()
+    await eventually(lambda: exited == [True] * 16, 15)
 
 
 async def test_a_cancelled_consumer_is_not_called_a_deleted_queue(starfeed, warehouse):
