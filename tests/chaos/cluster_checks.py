@@ -97,6 +97,23 @@ async def test_a_standby_passes_the_consumer_that_a_dead_node_left(
     await eventually(lambda: first.is_ready() and standby.is_ready())
 
 
+async def test_what_a_revived_consumer_held_up_is_never_loaded_out_of_order(
+    starfeed, warehouse, nodes, through
+):
+    declare(starfeed, quorum())
+    await in_a_backlog(starfeed, *through(0))
+    standby = starfeed.start(*ONLY_CUSTOMERS, "--batch-size", 5, *through(1))
+    await eventually(lambda: standby.events("standing by"))
+    with losing(nodes[0], "kill"):
+        await eventually(lambda: standby.events("committed"), TAKEOVER_SECONDS)
+        move(starfeed, more := cities(40_000, len(NAMES)))
+    arrived = "SELECT (SELECT count(*) FROM etl.change) + count(*) = $1 FROM etl.reject"
+    await eventually(lambda: warehouse.value(arrived, len(NAMES + more)), 180)
+    loaded = [int(city[1:]) for city, *_ in await warehouse.versions()]
+    assert loaded == sorted(loaded)
+    assert await warehouse.rows("SELECT DISTINCT kind FROM etl.reject") == [("out_of_order",)]
+
+
 async def test_a_drain_outlasts_a_frozen_leader(starfeed, warehouse, nodes, through):
     starfeed("migrate", *through(0))
     move(starfeed, NAMES)

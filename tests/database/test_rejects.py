@@ -156,3 +156,17 @@ def differences(histories, rows):
     return [
         each for each in zip(histories, rows[::2], rows[1::2], strict=True) if each[1] != each[2]
     ]
+
+
+async def test_a_message_out_of_turn_loads_only_if_its_place_makes_no_difference(warehouse):
+    first = [customer(2, 3, city="A"), customer(2, 7, city="C"), customer(3, 5, city="A")]
+    first += [customer(4, city="A"), customer(5, 3, city="A")]
+    late = [customer(1, city="A"), customer(1, city="B"), customer(2, 5, city="B")]
+    late += [customer(3, 5, city="B"), customer(4, 5, city="B"), customer(5, city="B")]
+    await warehouse.load(*first, *((*each, {"is_displaced": True}) for each in late))
+    assert await warehouse.rows(
+        """SELECT string_agg(city, '' ORDER BY valid_from) FROM dw.dim_customer
+           GROUP BY customer_id ORDER BY customer_id"""
+    ) == [("AB",), ("ABC",), ("A",), ("A",), ("A",)]
+    rejects = await warehouse.rows("SELECT kind, left(reason, 10) FROM etl.reject ORDER BY 2")
+    assert rejects == [("out_of_order", f"customer {key}") for key in (3, 4, 5)]

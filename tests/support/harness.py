@@ -71,9 +71,12 @@ def _bytes(body):
 
 def _delivery(queue, body, properties, received):
     routing_key = properties.pop("routing_key", queue)
+    is_displaced = properties.pop("is_displaced", False)
     frame = marshal(ContentHeader(0, len(body), Basic.Properties(**properties)), 1)
     given = Basic.Properties(**properties)
-    return Delivery(0, False, routing_key, given, body, digest(body), received, frame)
+    return Delivery(
+        0, False, routing_key, given, body, digest(body), received, frame, is_displaced=is_displaced
+    )
 
 
 class Warehouse:

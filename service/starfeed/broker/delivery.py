@@ -39,6 +39,7 @@ class Delivery:
     header_frame: bytes = b""  # which `properties` were read from
     spooled: Spooled | None = None  # while this holds the body, `body` is empty
     rejection: RejectionError | None = None  # of one that only stands in for lost messages
+    is_displaced: bool = False  # see `Envelope`
     envelope: Envelope | None = None  # if the worker has read it ahead of its batch
 
     def size(self) -> int:

@@ -142,6 +142,19 @@ async def with_deletes(batch: Batch, table: Table, keys: Sequence[str]) -> set[s
     return {row[0] for row in rows}
 
 
+async def first_rivalled(batch: Batch, records: Sequence[Record]) -> Record | None:
+    """One whose key has an entry that only the order of arrival could put before or after it."""
+    types = {"number": "int", "table_name": "text", "business_key": "text", "at": "timestamptz"}
+    rows = await batch.fetch(
+        f"""SELECT number FROM {unnest(types)} WHERE EXISTS (
+                SELECT FROM {etl_table(batch.star, "change")}
+                WHERE business_key = given.business_key AND table_name = given.table_name
+                    AND coalesce(own_time = given.at, true) OFFSET 0) LIMIT 1""",
+        [(n, each.table, each.business_key, each.time) for n, each in enumerate(records)],
+    )
+    return records[rows[0][0]] if rows else None
+
+
 class Extent(NamedTuple):
     """The part of a key's log that a `Need` asks for."""
 

@@ -135,6 +135,7 @@ class Envelope:
 
     decoded: Decoded | None = None  # if its supplier has read it ahead of its batch
     may_repeat: bool = False  # it may have been rejected before, and is then not stored again
+    is_displaced: bool = False  # the broker may have delivered later messages ahead of it
 
     # From a load.
     line: int | None = None

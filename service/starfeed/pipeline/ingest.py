@@ -19,6 +19,7 @@ from starfeed.model.envelope import MESSAGES_A_BATCH, Arrival, ArrivalKind, Enve
 from starfeed.model.records import Decoded, Reading
 from starfeed.model.weight import LIGHT, HeavyError
 from starfeed.pipeline.apply import apply_readings
+from starfeed.pipeline.displaced import unless_overtaken
 from starfeed.pipeline.heavy import decode_aside, heavy_work
 from starfeed.pipeline.keeping import close_erasure, keep, skipped_mentions
 from starfeed.pipeline.refusals import Readings, apply_all_but_refused
@@ -115,10 +116,16 @@ class _Attempt:
         batch, intake, outcome = self._batch, self._intake, self._outcome
         numbers = await self._admitted()
         readings: Readings = {}
-        weight = 0
+        weight, were_displaced = 0, False
         for number in numbers:
             envelope = intake.envelopes[number]
             decoded = envelope.decoded or await self._decode(envelope)
+            if envelope.is_displaced:
+                if not were_displaced:  # Those that may have overtaken it must be in the log.
+                    await self._apply(readings)
+                    readings, weight = {}, 0
+                decoded = await unless_overtaken(batch, decoded)
+            were_displaced = envelope.is_displaced
             if type(decoded) is Reading:
                 readings[number] = decoded, self._arrival(envelope, number)
                 weight += decoded.weight

@@ -74,6 +74,7 @@ class QueueLoader:
         envelopes = []
         for delivery in deliveries:  # which the caller keeps until the next batch comes
             assert delivery.envelope
+            delivery.envelope.is_displaced = delivery.is_displaced
             envelopes.append(delivery.envelope)
             delivery.envelope = None
         now = self._clock.at(ticks())

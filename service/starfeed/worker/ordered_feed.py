@@ -6,8 +6,6 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 from datetime import timedelta
 
-import structlog
-
 from starfeed.broker.addresses import HEARTBEAT_SECONDS
 from starfeed.broker.client import Client, answered
 from starfeed.broker.consumer import STOP_CONSUMERS, Consumer
@@ -102,11 +100,10 @@ class OrderedFeed(Feed):
         if (depth := self.consumer.depth) is not self._judged:
             self._judged = depth
             self._takeover.refuse_strangers(depth, self._leftovers + 1, time.monotonic())
-        if self._leftovers:
-            for delivery in deliveries:
-                if delivery.redelivered and self._has_fresh:
-                    structlog.get_logger().error("out of order", queue=self.queue)
-                self._has_fresh = not delivery.redelivered
+        # A revived consumer takes what this one has no room for, and gives it back a moment later.
+        for delivery in deliveries if self._leftovers else ():
+            delivery.is_displaced = delivery.redelivered and self._has_fresh
+            self._has_fresh |= not delivery.redelivered
 
     @contextmanager
     def without_lease(self) -> Iterator[None]:
