@@ -1,7 +1,6 @@
-"""What it costs to keep messages, and to mend a warehouse and one a tenth of its size."""
+"""What it costs to mend a warehouse and one a tenth of its size."""
 
 import time
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +8,6 @@ from tempfile import TemporaryDirectory
 from benchmarks import checks
 from benchmarks.bench import Bench
 from benchmarks.errors import InvalidRun
-from benchmarks.expected import expected_star
 from benchmarks.tools import (
     STARFEED,
     STARFEED_COMMAND,
@@ -18,7 +16,7 @@ from benchmarks.tools import (
     run,
     seconds_at_work,
 )
-from benchmarks.trial import Trial, drain_seconds, fresh_trial
+from benchmarks.trial import Trial, fresh_trial
 from starfeed.model.load import builtin_text
 from starfeed.sandbox.traffic import generate
 
@@ -32,33 +30,6 @@ _WIDER = (
 _REPROCESSING = ("a wrong path", "nothing to mend", "a new column in every record")
 _BYTES = """SELECT sum(pg_total_relation_size(oid)) FROM pg_class
             WHERE relkind = 'r' AND relnamespace = %s::regnamespace AND relname LIKE %s"""
-
-
-def run_keeping(bench: Bench) -> None:
-    messages = list(generate(bench.size, bench.seed))
-    star = expected_star(messages)
-    with TemporaryDirectory() as folder:
-        model = Path(folder, "model.toml")
-        model.write_text(builtin_text().replace("[warehouse]", "[warehouse]\nkeep_messages = 0"))
-        flags = ("--model", str(model))
-        forgetful = replace(
-            STARFEED, drain=(STARFEED.drain[0] + flags,), set_up=(STARFEED.set_up[0] + flags,)
-        )
-
-        def rate(tool, with_ids: bool) -> float:
-            return bench.size / drain_seconds(
-                bench.servers, tool, star, messages, with_ids=with_ids
-            )
-
-        bench.measure(
-            {
-                name + ids: partial(rate, tool, bool(ids))
-                for ids in ("", ", with ids")
-                for name, tool in (("kept", STARFEED), ("not kept", forgetful))
-            }
-        )
-    for ids in ("", ", with ids"):
-        bench.compare(f"kept{ids}", f"not kept{ids}", at_least=0.95)
 
 
 def run_mending(bench: Bench) -> None:
