@@ -42,6 +42,8 @@ Shelf = Literal["change", "retracted"]
 SHELVES: tuple[Shelf, ...] = ("change", "retracted")
 _KINDS = {kind.value: kind for kind in ArrivalKind}
 _PAGE_ENTRIES = 20_000
+_SIZE = """count(*) AS entries,
+           coalesce(sum(octet_length(concat("values", lines, removed_lines))), 0) AS text_bytes"""
 
 
 def arrival_of(row: Sequence[Any]) -> Arrival:
@@ -176,13 +178,26 @@ async def measure(batch: Batch, table: Table, needs: Mapping[str, Need]) -> dict
                         AND given.replayed IS NOT NULL AND batch_id >= given.replayed))
                 ORDER BY effective_at DESC OFFSET given.look_back - 1 LIMIT 1) AS start ON true,
             LATERAL (
-                SELECT count(*) AS entries,
-                    sum(octet_length(concat("values", lines, removed_lines))) AS text_bytes
-                {of_key} AND effective_at >= coalesce(start.effective_at, '-infinity')) AS size""",
+                SELECT {_SIZE} {of_key}
+                    AND effective_at >= coalesce(start.effective_at, '-infinity')) AS size""",
         [(key, need.since, need.look_back, need.batch_id) for key, need in needs.items()],
         table.table,
     )
-    return {key: Extent(since, entries, size or 0) for key, since, entries, size in rows}
+    return {key: Extent(*extent) for key, *extent in rows}
+
+
+async def measure_whole(
+    batch: Batch, table: Table, keys: Sequence[str]
+) -> dict[str, tuple[int, int]]:
+    """For each business key, how many entries it has, and their bytes as text."""
+    rows = await batch.fetch(
+        f"""SELECT * FROM {unnest({"business_key": "text"}, 2)}, LATERAL (
+                SELECT {_SIZE} FROM {etl_table(batch.star, "change")}
+                WHERE business_key = given.business_key AND table_name = $1) AS size""",
+        [(key,) for key in keys],
+        table.table,
+    )
+    return {key: (entries, text_bytes) for key, entries, text_bytes in rows}
 
 
 async def read_logs(

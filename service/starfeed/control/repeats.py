@@ -107,7 +107,7 @@ async def _log(
                 SELECT batch_id, min(given.since) AS since, array_agg({PLACE}) AS places
                 FROM {unnest({"business_key": "text", "since": "timestamptz"}, 2)}
                 JOIN {etl_table(star, "change")} AS entry USING (business_key)
-                WHERE table_name = $1 GROUP BY 1) AS twins
+                WHERE table_name = $1 AND EXISTS (SELECT FROM {repeats}) GROUP BY 1) AS twins
             JOIN {repeats} AS repeat ON repeat.of_batch_id = twins.batch_id
                 AND repeat.table_name = $1 AND {of_row.format(since="twins.since")}
                 AND repeat.of_places && twins.places""",

@@ -47,6 +47,7 @@ async def sort_retracted(batch: Batch, table: Table, keys: Sequence[str]) -> Non
             f"""WITH moved AS (
                     DELETE FROM {etl_table(star, source)} AS entry
                     WHERE business_key = ANY($2::text[]) AND table_name = $1
+                        AND EXISTS (SELECT FROM {etl_table(star, "retraction")})
                         AND {sign} {covers(star)} AND {obstacle(star, "$3")} IS NULL
                     RETURNING {listed(ALL_COLUMNS)})
                 INSERT INTO {etl_table(star, target)} ({listed(ALL_COLUMNS)})

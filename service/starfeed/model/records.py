@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from starfeed.errors import RejectionError
 from starfeed.model.star import Reference, Star, Table
-from starfeed.model.values import canonical, read_value
+from starfeed.model.values import TypeName, canonical, read_value
 
 Key = tuple[Any, ...]
 Values = dict[str, Any]
@@ -76,9 +76,13 @@ def key_text(key: Key) -> str:
 
 
 def key_of(table: Table, business_key: str) -> Key:
-    parts = [business_key] if len(table.key) == 1 else json.loads(business_key)
-    kinds = table.key_types.values()
-    return tuple(read_value(p, kind, None, UTC) for p, kind in zip(parts, kinds, strict=True))
+    if len(table.key) == 1:
+        return (_key_part(business_key, *table.key_types.values()),)
+    return tuple(map(_key_part, json.loads(business_key), table.key_types.values()))
+
+
+def _key_part(text: str, kind: TypeName) -> Any:
+    return int(text) if kind in ("integer", "bigint") else read_value(text, kind, None, UTC)
 
 
 class Pointer(NamedTuple):

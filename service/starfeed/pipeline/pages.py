@@ -3,13 +3,11 @@
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 
 from starfeed.control.batch import Batch
-from starfeed.control.log import measure, read_logs
+from starfeed.control.log import measure_whole, read_logs
 from starfeed.history.entry import Entry
-from starfeed.history.placing import Need
 from starfeed.model.records import RefusedKeysError
 from starfeed.model.star import Table
 from starfeed.model.weight import LIGHT, TEXT_BYTES, HeavyError, WeightError, row_weight
-from starfeed.model.zones import FIRST
 
 # What must be read for one business key: how many entries or rows, and their bytes of text.
 Size = tuple[int, int]
@@ -51,7 +49,6 @@ async def paged_logs(
     batch: Batch, table: Table, keys: Sequence[str], max_weight: int
 ) -> AsyncIterator[dict[str, list[Entry]]]:
     """These keys' whole logs."""
-    extents = await measure(batch, table, dict.fromkeys(keys, Need(FIRST, 1, None)))
-    sizes = {key: (each.entries, each.text_bytes) for key, each in extents.items()}
+    sizes = await measure_whole(batch, table, keys)
     for some in pages(table, sizes, "records", max_weight):
         yield await read_logs(batch.connection, batch.star, table, dict.fromkeys(some))
