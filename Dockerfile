@@ -1,4 +1,4 @@
-ARG BASE=python:3.11.14-slim-trixie
+ARG BASE=python:3.15.1-slim-trixie
 
 FROM $BASE AS build
 WORKDIR /source

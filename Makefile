@@ -12,8 +12,8 @@ demo: .venv/.sandbox
 test: .venv/.dev
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
-chaos: .venv/.dev
-	$(BIN)/pytest -n 2 --dist loadfile tests/chaos/cluster_checks.py tests/chaos/patience_checks.py
+chaos: .venv/.dev .venv-peers/.peers
+	$(BIN)/pytest -n 2 --dist loadfile tests/chaos/*_checks.py
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 lint: .venv/.dev

@@ -1,15 +1,21 @@
 # A whole stack on one machine, with every port on loopback: docker compose up --build
 # To change the password, set STARFEED_PASSWORD (letters and digits) before the first start.
+# For a model of your own, set STARFEED_MODEL to its absolute path.
 name: starfeed
+
+x-settings: &settings
+  STARFEED_DATABASE_URL: postgresql://starfeed_worker:${STARFEED_PASSWORD:-starfeed}@postgres/warehouse
+  STARFEED_AMQP_URL: amqp://starfeed:${STARFEED_PASSWORD:-starfeed}@rabbitmq/
+  STARFEED_MODEL: /etc/starfeed/model.toml
 
 x-starfeed: &starfeed
   build: ..
-  environment:
-    STARFEED_DATABASE_URL: postgresql://starfeed:${STARFEED_PASSWORD:-starfeed}@postgres/warehouse
-    STARFEED_AMQP_URL: amqp://starfeed:${STARFEED_PASSWORD:-starfeed}@rabbitmq/
+  environment: *settings
   init: true
   read_only: true
-  volumes: [/tmp] # Large messages wait there, so it is on disk and not in memory.
+  volumes:
+    - ${STARFEED_MODEL:-../service/starfeed/model/builtin.toml}:/etc/starfeed/model.toml:ro
+    - /tmp # Large messages wait there, so it is on disk and not in memory.
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
@@ -23,7 +29,11 @@ services:
       POSTGRES_DB: warehouse
     shm_size: 256m
     ports: ["127.0.0.1:5432:5432"]
-    volumes: ["postgres:/var/lib/postgresql"]
+    volumes:
+      - postgres:/var/lib/postgresql
+      # These two run once, in a new database.
+      - ./roles.sql:/docker-entrypoint-initdb.d/1-roles.sql:ro
+      - ./passwords.sql:/docker-entrypoint-initdb.d/2-passwords.sql:ro
     healthcheck:
       # Over TCP: the server that sets up a new database listens on its socket alone.
       test: [CMD, pg_isready, --host=127.0.0.1, --username=starfeed, --dbname=warehouse]
@@ -52,6 +62,9 @@ services:
   migrate:
     <<: *starfeed
     command: [migrate]
+    environment:
+      <<: *settings
+      STARFEED_DATABASE_URL: postgresql://starfeed_owner:${STARFEED_PASSWORD:-starfeed}@postgres/warehouse
     healthcheck: {disable: true}
     depends_on:
       postgres: {condition: service_healthy}
@@ -79,6 +92,13 @@ services:
     environment:
       GF_SECURITY_ADMIN_PASSWORD: ${STARFEED_PASSWORD:-starfeed}
       GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_NEWS_NEWS_FEED_ENABLED: "false"
+      GF_SECURITY_DISABLE_GRAVATAR: "true"
+      GF_PLUGINS_PREINSTALL_DISABLED: "true"
+      GF_PLUGINS_PUBLIC_KEY_RETRIEVAL_DISABLED: "true"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/starfeed.json
     ports: ["127.0.0.1:3000:3000"]
     volumes:

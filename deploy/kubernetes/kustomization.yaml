@@ -6,13 +6,13 @@ resources:
   - migrate.yaml
   - worker.yaml
 
-# Scales the workers by the depth of an event_time queue. Needs KEDA in the cluster.
+# Scales the workers by the depth of an event_time queue: see model.toml. Needs KEDA in the cluster.
 # components: [keda]
 
 images:
   - name: starfeed
     newName: registry.example.com/starfeed
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 # The ConfigMap's name follows its content, so a new model replaces the pods.
 configMapGenerator:

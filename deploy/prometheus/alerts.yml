@@ -39,18 +39,28 @@ groups:
           summary: No worker consumes {{ $labels.queue }}.
           runbook: docs/runbook.md#starfeedqueueunattended
 
-      # An idle worker makes its checks, and a busy one commits. A blocked one does neither.
       - alert: StarfeedQueueStalled
         expr: |
-          time() - starfeed_last_check_timestamp_seconds > 600
-            and time() - starfeed_last_commit_timestamp_seconds > 600
-            and starfeed_active == 1
+          starfeed_messages_in_hand
+            and starfeed_stalled_seconds > 120
             and on (instance) starfeed_ready == 1
-        for: 2m
+        for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} is waiting on the database for {{ $labels.queue }}."
+          summary: >-
+            {{ $labels.queue }} is stalled: {{ $labels.instance }} is waiting on the database,
+            with {{ $value }} messages in hand.
           runbook: docs/runbook.md#starfeedqueuestalled
+
+      - alert: StarfeedAllSkipped
+        expr: |
+          sum by (queue) (increase(starfeed_skipped_records_total[1h])) >= 10
+            unless sum by (queue) (increase(starfeed_records_total[1h])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: For an hour, `where` has skipped every record of {{ $labels.queue }}.
+          runbook: docs/runbook.md#starfeedallskipped
 
       - alert: StarfeedDeliveryLimitNear
         expr: max by (queue) (starfeed_delivery_returns) >= 10

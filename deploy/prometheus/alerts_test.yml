@@ -10,8 +10,8 @@ tests:
       - {series: 'starfeed_ready{instance="b"}', values: 1x90}
       - {series: 'starfeed_active{instance="a", queue="order"}', values: 1x90}
       - {series: 'starfeed_active{instance="b", queue="order"}', values: 0x90}
-      - {series: 'starfeed_last_check_timestamp_seconds{instance="a", queue="order"}', values: 0+60x90}
-      - {series: 'starfeed_last_commit_timestamp_seconds{instance="a", queue="order"}', values: 0x90}
+      - {series: 'starfeed_stalled_seconds{instance="a", queue="order"}', values: 0x90}
+      - {series: 'starfeed_messages_in_hand{instance="a", queue="order"}', values: 0x90}
     promql_expr_test:
       - expr: &firing 'count by (alertname, instance, queue, table) (ALERTS{alertstate="firing"})'
         eval_time: 80m
@@ -39,8 +39,8 @@ tests:
       - {series: 'starfeed_ready{instance="b"}', values: 1x9 0x20}
       - {series: 'starfeed_active{instance="a", queue="order"}', values: 1x90}
       - {series: 'starfeed_active{instance="b", queue="order"}', values: 0x90}
-      - {series: 'starfeed_last_check_timestamp_seconds{instance="a", queue="order"}', values: 0x30}
-      - {series: 'starfeed_last_commit_timestamp_seconds{instance="a", queue="order"}', values: 0x30}
+      - {series: 'starfeed_stalled_seconds{instance="a", queue="order"}', values: 0x9 0+60x20}
+      - {series: 'starfeed_messages_in_hand{instance="a", queue="order"}', values: 50x30}
     promql_expr_test:
       - expr: *firing
         eval_time: 13m
@@ -120,25 +120,48 @@ tests:
         exp_samples:
           - {labels: '{alertname="StarfeedQueueUnattended", queue="order"}', value: 1}
 
-  - name: the active worker is blocked while a standby's checks go on
+  - name: the active worker is blocked with messages in hand
     interval: 1m
     input_series:
       - {series: 'starfeed_ready{instance="a"}', values: 1x90}
       - {series: 'starfeed_ready{instance="b"}', values: 1x90}
       - {series: 'starfeed_active{instance="a", queue="order"}', values: 1x90}
       - {series: 'starfeed_active{instance="b", queue="order"}', values: 0x90}
-      - {series: 'starfeed_last_check_timestamp_seconds{instance="a", queue="order"}', values: 0x90}
-      - {series: 'starfeed_last_commit_timestamp_seconds{instance="a", queue="order"}', values: 0x90}
-      - {series: 'starfeed_last_check_timestamp_seconds{instance="b", queue="order"}', values: 0+60x90}
-      - {series: 'starfeed_last_commit_timestamp_seconds{instance="b", queue="order"}', values: 0x90}
+      - {series: 'starfeed_stalled_seconds{instance="a", queue="order"}', values: 0+60x90}
+      - {series: 'starfeed_messages_in_hand{instance="a", queue="order"}', values: 1100x90}
+      - {series: 'starfeed_stalled_seconds{instance="b", queue="order"}', values: 0x90}
+      - {series: 'starfeed_messages_in_hand{instance="b", queue="order"}', values: 0x90}
     promql_expr_test:
       - expr: *firing
-        eval_time: 9m
+        eval_time: 2m
         exp_samples: []
       - expr: *firing
-        eval_time: 15m
+        eval_time: 5m
         exp_samples:
           - {labels: '{alertname="StarfeedQueueStalled", instance="a", queue="order"}', value: 1}
+    alert_rule_test:
+      - alertname: StarfeedQueueStalled
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, queue: order}
+            exp_annotations:
+              summary: "order is stalled: a is waiting on the database, with 1100 messages in hand."
+              runbook: docs/runbook.md#starfeedqueuestalled
+
+  - name: a where that skips most is quiet, until it skips all
+    interval: 1m
+    input_series:
+      - {series: 'starfeed_ready{instance="a"}', values: 1x120}
+      - {series: 'starfeed_skipped_records_total{instance="a", queue="order"}', values: 0+100x120}
+      - {series: 'starfeed_records_total{instance="a", queue="order"}', values: 0+1x30 30x90}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 80m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 100m
+        exp_samples:
+          - {labels: '{alertname="StarfeedAllSkipped", queue="order"}', value: 1}
 
   - name: messages keep coming back
     interval: 1m

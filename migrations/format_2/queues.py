@@ -18,3 +18,21 @@ def upgrade(schema: str) -> None:
     delivery = sa.table("delivery", sa.column("queue"), schema=schema)
     queues = sa.select(delivery.c.queue).distinct()
     op.execute(consumer.insert().from_select(["queue"], queues))
+    op.create_table(
+        "caught_up",
+        sa.Column("consumer", sa.Uuid, primary_key=True),
+        sa.Column("queue", sa.Text, nullable=False),
+        sa.Column("since", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("consumers", sa.Integer, nullable=False),
+        schema=schema,
+    )
+    op.create_table(
+        "stall",
+        sa.Column("session", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("transaction", sa.Text, nullable=False),
+        sa.Column("queue", sa.Text, nullable=False),
+        sa.Column("since", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("in_hand", sa.Integer, nullable=False),
+        schema=schema,
+    )

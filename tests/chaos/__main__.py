@@ -39,13 +39,14 @@ def main():
     for name, each in figures.items():
         _print_figures(name, each)
     print("\nThe tables equal the reference, each bad message has one reject, and verify is clean.")
+    print("The reader that polled beside the workers has an exact copy of every table.")
 
 
 def _print_figures(name, figures):
     print(f"\n== {name}")
     _print_counts("faults", figures.faults)
     _print_counts("messages", figures.messages)
-    _print_counts("mendings killed before their end", figures.cut_short)
+    _print_counts("loads and mendings killed before their end", figures.cut_short)
     print(f"\n{figures.in_flight:>8,} faults fell while messages were in flight")
     print(f"{figures.repeats:>8,} repeats skipped: retries and redeliveries")
     print(f"{figures.doubted:>8,} versions of short snapshots taken for redeliveries, as allowed")

@@ -1,4 +1,4 @@
-"""Mends beside the workers: each command is killed midway, and run again."""
+"""Loads and mends beside the workers: each command is killed midway, and run again."""
 
 import asyncio
 import subprocess
@@ -44,7 +44,24 @@ class Mendings:
         self._starfeed, self._url, self._publisher = starfeed, database_url, publisher
         self._serials = count(1)
         self.retracted = set()  # the bodies that the reference must not count
+        self.loaded = []  # the posts that it must count, though they were never published
         self.cut_short = Counter()
+
+    def load(self):
+        """Late changes of members that other traffic has, and of enough others for many batches."""
+        serial = next(self._serials)
+        members = [*range(1, MEMBERS + 1), *range(PAST, PAST + 100 * 400, 100)]
+        changes = [
+            Change("customer", member, hour(at + serial / 100), {"city": f"Loaded{serial}"})
+            for at in (0.25, EVENTS / 3)
+            for member in members
+        ]
+        rows = [f"{each.member},{each.time.isoformat()},Loaded{serial}\n" for each in changes]
+        (file := self._starfeed.folder / "extract.csv").write_text(
+            "id,updatedat,city\n" + "".join(rows)
+        )
+        self._twice("load", "customer", "--file", file, "--batch-size", 100)
+        self.loaded += [_post("loaded", each) for each in changes]
 
     def reprocess(self):
         self._twice("reprocess")

@@ -13,6 +13,7 @@ from tests.chaos.checks import check, in_flight
 from tests.chaos.faults import Faults
 from tests.chaos.mending import WRONG_MODEL, Mendings, past
 from tests.chaos.plan import plan
+from tests.chaos.polling import polling
 from tests.chaos.publisher import Publisher
 from tests.chaos.snapshots import snapshots
 from tests.chaos.traffic import posts
@@ -57,7 +58,7 @@ def run(setup, folder, shares, seed):
 
         strikes = []
         mendings = Mendings(starfeed, setup.database_url, publisher)
-        with publisher.flowing():
+        with polling(setup.database_url) as reader, publisher.flowing():
             inflict = Faults(setup, workers, publisher, snapshots(Random(seed)), mendings).inflict
             for number, fault in enumerate(faults, 1):
                 strikes.append(strike := inflict(fault))
@@ -71,9 +72,9 @@ def run(setup, folder, shares, seed):
 
         counted = [
             post._replace(event=None) if post.body in mendings.retracted else post
-            for post in publisher.confirmed
+            for post in (*publisher.confirmed, *mendings.loaded)
         ]
-        hits, repeats, doubted = asyncio.run(_examine(setup, counted, strikes))
+        hits, repeats, doubted = asyncio.run(_examine(setup, counted, strikes, reader))
         starfeed("verify")
     assert hits > len(faults) / 2, f"only {hits} of {len(faults)} faults fell on messages in flight"
     kinds = Counter(str(fault.kind) for fault in faults)
@@ -82,8 +83,10 @@ def run(setup, folder, shares, seed):
     return Figures(kinds, hits, messages, repeats, doubted, +mendings.cut_short, seconds)
 
 
-async def _examine(setup, confirmed, strikes):
+async def _examine(setup, confirmed, strikes, reader):
+    assert reader.removals, "the reader saw no row go"
     async with connected(setup.database_url) as connection:
+        await reader.assert_exact(connection)
         doubted = await check(connection, confirmed)
         assert not (doubted and "product" in setup.streams), "a stream's offsets leave no doubt"
         repeats = await connection.fetchval("SELECT sum(repeats)::bigint FROM etl.batch")

@@ -96,7 +96,7 @@ async def test_random_hosts_are_all_used_and_slow_work_is_checked_where_it_runs(
         seen.add(await session.run(lambda c: c.fetchval(f"{PORT} FROM pg_sleep(0.2)")))
         return seen == set(ports)
 
-    with closing(sessions.Session(url, lambda: None)) as session:
+    with closing(sessions.Session(url, lambda: None, lambda *_: asyncio.sleep(0))) as session:
         await eventually(has_seen_both)
 
 

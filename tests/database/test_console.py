@@ -1,28 +1,21 @@
 """The console's pages, and who may ask for them."""
 
-import asyncio
-import http.client
 import logging
-import queue
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from datetime import timedelta
-from urllib.parse import urlencode, urljoin, urlsplit
+from urllib.parse import urlencode, urlsplit
 from xml.sax.saxutils import escape
 
 import asyncpg
-import lxml.html
 import pytest
 
 from starfeed.console import server
 from starfeed.console.charts import OTHER, read_trend
-from starfeed.console.server import serve_console
-from starfeed.model.load import load_model
-from starfeed.operations import status
-from starfeed.settings import Address, Settings
-from tests.support.browser import rendered
+from starfeed.operations import search, status
+from tests.support.browser import browsing
 from tests.support.harness import customer, eventually, hour, order, xml
 from tests.support.ports import closed_port
+from tests.support.site import column, console_on, site_fixture, table  # noqa: F401
 
 MARKUP = "<script>document.title='run'</script><img src=x>\"'&amp;"
 STORES = """
@@ -37,71 +30,20 @@ manager = {}
 """
 
 
-class Site:
-    def __init__(self, url):
-        self.url = url
-
-    def ask(self, path, method="GET", **headers):
-        connection = http.client.HTTPConnection(urlsplit(self.url).netloc, timeout=30)
-        connection.request(method, path, headers=headers)
-        with connection.getresponse() as response:
-            return response, response.read().decode()
-
-    def page(self, path, code=200):
-        response, text = self.ask(path)
-        assert response.status == code, text
-        return lxml.html.fromstring(text)
-
-    def pages(self, path):
-        """A page, and those that its `next` links lead to."""
-        while path:
-            yield (page := self.page(path))
-            path = next(
-                (urljoin(path, each) for each in page.xpath("//a[@rel='next']/@href")), None
-            )
-
-
-@contextmanager
-def console_on(database_url):
-    settings = Settings(database_url=database_url, amqp_url=None, amqp_url_file=None)
-    started, stopping = queue.Queue(), asyncio.Event()
-
-    async def serve():
-        async with serve_console(Address("127.0.0.1", 0), settings, load_model(None)) as url:
-            started.put((url, asyncio.get_running_loop()))
-            await stopping.wait()
-
-    # In a thread, since the tests block while they wait for a page.
-    with ThreadPoolExecutor() as thread:
-        serving = thread.submit(asyncio.run, serve())
-        url, loop = started.get(timeout=30)
-        try:
-            yield Site(url)
-        finally:
-            loop.call_soon_threadsafe(stopping.set)
-            serving.result()
-
-
-@pytest.fixture
-def site(warehouse):
-    with console_on(warehouse.url) as started:
-        yield started
-
-
-def table(page, title=""):
-    """The rows of the table under a heading, by column name."""
-    rows = page.xpath(f"//section[starts-with(string(h2), '{title}')]/table//tr")
-    cells = [[" ".join(cell.text_content().split()) for cell in row] for row in rows]
-    return [dict(zip(cells[0], row, strict=True)) for row in cells[1:]]
-
-
-def column(pages, name, title=""):
-    return [row[name] for page in pages for row in table(page, title)]
-
-
-async def test_a_browser_shows_markup_in_a_name_as_text(warehouse, site, tmp_path):
+async def test_a_phones_browser_fits_the_pages_and_shows_markup_as_text(warehouse, site, tmp_path):
     await warehouse.load(customer(at=1, firstname=escape(MARKUP), city=escape(MARKUP)))
-    page = await rendered(f"{site.url}/member?dimension=customer&key=1", tmp_path)
+    await warehouse.load(customer("not a number"))
+    async with browsing(tmp_path, width=390) as browser:
+        for path in ("/rejects", "/member?dimension=customer&key=1"):
+            page = browser.open(site.url + path)
+            window, beyond, reason_or_timeline = browser.evaluate(
+                """const box = each => each.getBoundingClientRect();
+                   const parts = [...document.querySelectorAll("main, td, svg, input")];
+                   return [innerWidth, parts.filter(each => box(each).right > innerWidth).length,
+                           box(document.querySelector(".prose, .timeline svg")).width]"""
+            )
+            assert (window, beyond) == (390, 0)
+            assert reason_or_timeline > 300
     assert column([page], "first_name", "Versions") == [MARKUP]
     assert page.findtext(".//title") == "Member · starfeed"
     assert not page.xpath("//script | //img")
@@ -110,8 +52,8 @@ async def test_a_browser_shows_markup_in_a_name_as_text(warehouse, site, tmp_pat
 async def test_every_page_escapes_and_needs_nothing_from_outside(warehouse, site):
     await warehouse.load(customer(at=1, city=escape(MARKUP)), customer(escape(MARKUP)))
     await warehouse.load(("order", MARKUP + "\0\u202e"), headers={MARKUP: MARKUP})
-    search = urlencode({"dimension": "customer", "column": "city", "text": MARKUP})
-    for path in ("/", "/rejects", "/reject?id=1", "/reject?id=2", f"/search?{search}"):
+    asked = urlencode({"dimension": "customer", "column": "city", "text": MARKUP})
+    for path in ("/", "/rejects", "/reject?id=1", "/reject?id=2", f"/search?{asked}"):
         page = site.page(path)
         assert "<script>" in page.text_content()
         assert not page.xpath("//script | //img | //*[@style]")
@@ -128,8 +70,9 @@ async def test_a_member_has_its_versions_changes_and_facts(warehouse, site):
     assert [(row[""], row["Rows"]) for row in table(page, "Facts")] == [("v2", "1")]
     spans = [(bar.get("x"), bar.get("width")) for bar in page.find_class("span")]
     assert spans == [("90.0%", "10.0%"), ("46.5%", "43.5%"), ("3.0%", "43.5%")]
-    changed = table(site.page(f"/batch?id={late.batch_id}"))
-    assert {"Table": "fact_order_line", "Action": "repointed", "Count": "1"} in changed
+    changed = table(site.page(f"/batch?id={late.batch_id}"), "What it changed")
+    meaning = "rows that now point at another version of a member"
+    assert ["fact_order_line", "repointed", "1", meaning] in [[*row.values()] for row in changed]
 
 
 async def test_members_without_a_real_version(warehouse, site):
@@ -145,7 +88,9 @@ async def test_paging_misses_and_repeats_nothing(warehouse, site):
     cities = [f"C{at}" for at in reversed(range(55))]
     history = list(site.pages("/member?dimension=customer&key=1"))
     assert column(history, "city", "Versions") == column(history, "city", "Changes") == cities
-    assert column(site.pages("/search?dimension=customer&column=city&text=c"), "city") == cities
+    await warehouse.load(*(customer(n, city="Cork") for n in range(2, 60)))
+    found = column(site.pages("/search?dimension=customer&column=city&text=c"), "customer_id")
+    assert found == [str(n) for n in range(59, 0, -1)]
     assert column(site.pages("/rejects"), "Reject") == [str(n) for n in range(55, 0, -1)]
     assert column(site.pages("/rejects?queue=customer"), "Reject") == []
     ids = await warehouse.rows("SELECT batch_id::text, source FROM etl.batch ORDER BY -batch_id")
@@ -155,8 +100,8 @@ async def test_paging_misses_and_repeats_nothing(warehouse, site):
 
 
 async def test_a_search_that_runs_out_of_time_goes_on(warehouse, site, monkeypatch):
-    monkeypatch.setattr(status, "_SEARCH_SECONDS", 0)
-    monkeypatch.setattr(status, "_SEARCH_STRIDE", 2)
+    monkeypatch.setattr(search, "_SECONDS", 0)
+    monkeypatch.setattr(search, "_STRIDE", 2)
     await warehouse.load(*(customer(n, city="5%" if n % 3 == 0 else "55") for n in range(10)))
     pages = list(site.pages("/search?dimension=customer&column=city&text=5%25"))
     assert len(pages) > 2

@@ -62,6 +62,7 @@ async def all_rows(warehouse, *schemas):
     return {
         table: await warehouse.rows(f"SELECT t::text FROM {table} AS t ORDER BY 1")
         for table in await _tables(warehouse, *(schemas or ["dw"]))
+        if table != "dw.freshness"
     }
 
 

@@ -14,7 +14,7 @@ def test_nothing_is_lost_or_doubled_under_faults(own_servers, tmp_path):
     with lone_broker(own_servers) as setup:
         figures = run(setup, tmp_path, shares, seed=1)
 
-    assert len(figures.faults) == 22
+    assert len(figures.faults) == 23
     assert set(figures.messages) == {
         *("timed", "untimed", "untimed with id", "retry", "bad"),
         *("long snapshot", "short snapshot", "past", "bad hours", "erased"),

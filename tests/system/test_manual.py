@@ -36,15 +36,17 @@ async def test_getting_started_gives_what_it_says(starfeed, database, tmp_path):
     assert sold == [("York",)]
 
 
-async def test_the_queries_on_history_give_what_it_says(warehouse):
+async def test_the_queries_give_what_it_says(warehouse):
     await warehouse.load(
         customer(at=0, city="Chicago"),
         customer(at=24 * 150, city="Los Angeles"),
+        customer(at=24 * 200, deleted="true"),
         order(1, "2024-03-01T10:00:00Z"),
     )
-    then, now, moment, audit = [await warehouse.rows(q) for q in blocks("history.md", "sql")]
+    queries = blocks("reading.md", "sql") + blocks("history.md", "sql")
+    then, now, moment, is_fresh, audit = [await warehouse.rows(query) for query in queries]
     assert (then, now) == ([("Chicago", 1)], [(2024, 3, "Los Angeles", 1)])
-    assert moment == [(1, "Chicago")]
+    assert (moment, is_fresh) == ([(1, "Chicago")], [(False,)])
     assert [row[1] for row in audit] == ["customer", "customer"]
 
 

@@ -3,9 +3,10 @@
 import json
 import re
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from starfeed.model.load import builtin_text, load_model
+from starfeed.model.load import builtin_text, parse_model
 from tests.support.harness import customer, eventually, order, product
 from tests.support.loading import ROOT
 from tests.support.prometheus import CONFIGURATION, Prometheus
@@ -26,6 +27,8 @@ EXPECTED = {
     'sum(starfeed_ignored_changes_total{table="dim_customer"})': 1,
     'sum(starfeed_unchanged_records_total{table="dim_customer"})': 1,
     'sum(starfeed_unread_elements_total{queue="customer"})': 1,
+    'sum(starfeed_records_total{queue="product"})': 0,
+    'sum(starfeed_records_total{queue="customer"})': 4,
     'sum(starfeed_skipped_records_total{queue="product"})': 1,
     'min(starfeed_inferred_members{table="dim_product"})': 1,
     'min(starfeed_open_rejects{queue="customer"})': 1,
@@ -135,8 +138,24 @@ def test_every_alert_has_a_unit_test_and_a_runbook_entry():
     assert re.findall(r"runbook: docs/runbook.md#(\w+)", rules) == [each.lower() for each in alerts]
 
 
+_DEPLOYED = (ROOT / "deploy/kubernetes/model.toml").read_text()
+_SCALED = re.sub(r"^# (?=\[queues|ordering)", "", _DEPLOYED, flags=re.M)
+
+
 def test_the_scaler_watches_the_shared_queues_of_the_deployed_model():
-    star = load_model(ROOT / "deploy/kubernetes/model.toml")
     scaler = (ROOT / "deploy/kubernetes/keda/scaler.yaml").read_text()
-    shared = [name for name, queue in star.queues.items() if queue.ordering == "event_time"]
+    queues = parse_model(_SCALED).queues
+    shared = [name for name, queue in queues.items() if queue.ordering == "event_time"]
     assert re.findall(r"queueName: (\w+)", scaler) == shared
+
+
+@pytest.mark.parametrize(
+    ("model", "times"), [(_DEPLOYED, [None] * 3), (_DEPLOYED, [3, 1, 2]), (_SCALED, [3, 1, 2])]
+)
+async def test_the_deployed_model_keeps_each_orders_last_amendment(database, model, times):
+    await database.migrate(model)
+    for number, at in enumerate(times, 1):
+        await database.load(*(order(id, 0, at=at, status=at or number) for id in range(100)))
+    assert await database.rows("SELECT status, count(*) FROM dw.fact_order GROUP BY 1") == [
+        ("3", 100)
+    ]

@@ -34,7 +34,7 @@ class Roles:
         return parts._replace(netloc=f"{self.prefix}{role}:{self.password}@{address}").geturl()
 
     def named(self, text):
-        return re.sub(r"starfeed_(?=owner|worker)", self.prefix, text)
+        return re.sub(r"starfeed_(?=owner|worker|analyst)", self.prefix, text)
 
     def permit(self, user, *patterns):
         rights = dict(zip(("configure", "write", "read"), patterns, strict=True))
@@ -45,7 +45,12 @@ class Roles:
 async def roles(servers, database, amqp_url, tmp_path):
     management, run = servers.rabbitmq.management_url, database.connection.execute
     roles = Roles(tmp_path, management, database_url=database.url, amqp_url=amqp_url)
-    await run(roles.named((ROOT / "deploy/roles.sql").read_text()))
+    # As on a managed server, where the database's owner is no superuser.
+    admin, analyst = f"{roles.prefix}admin", roles.named("starfeed_analyst")
+    await run(f"CREATE ROLE {admin} CREATEROLE")
+    await run(f"ALTER DATABASE {urlsplit(database.url).path[1:]} OWNER TO {admin}")
+    script = roles.named((ROOT / "deploy/roles.sql").read_text())
+    await run(f"SET ROLE {admin}; {script}; {script}; RESET ROLE")
     names = []
     for line in re.findall(r"set_permissions (.*)", (ROOT / "docs" / PAGE).read_text()):
         user, *patterns = shlex.split(line)
@@ -56,8 +61,10 @@ async def roles(servers, database, amqp_url, tmp_path):
     roles.owner("migrate")
     await run(roles.named(documented(PAGE, "Least privileges")))
     yield roles
-    for name in names:
+    await run(f"REASSIGN OWNED BY {admin} TO CURRENT_USER")
+    for name in (*names, analyst, admin):
         await run(f"DROP OWNED BY {name} CASCADE; DROP ROLE {name}")
+    for name in names:
         _manage(management, "DELETE", f"users/{name}")
 
 
@@ -123,6 +130,13 @@ async def test_daily_work_needs_no_more_than_the_worker_role(roles, starfeed, da
         ):
             with pytest.raises(asyncpg.InsufficientPrivilegeError):
                 await connection.execute(statement)
+    await run(f"SET ROLE {roles.named('starfeed_analyst')}")
+    assert await database.value("SELECT count(*) FROM dw.dim_customer_current") == 2
+    assert await database.value("SELECT count(caught_up_at) FROM dw.freshness") == 3
+    for statement in ("TABLE etl.message_block", "TABLE etl.batch", "DELETE FROM dw.removed_row"):
+        with pytest.raises(asyncpg.InsufficientPrivilegeError):
+            await run(statement)
+    await run("RESET ROLE")
     assert "grant it" in worker("publish", "customer", file, code=1).stderr
 
 

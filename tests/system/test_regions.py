@@ -10,6 +10,7 @@ from starfeed.sandbox.postgres import Postgres
 from starfeed.settings import KeyRange
 from tests.support.harness import Warehouse, customer, eventually, order, xml
 from tests.support.loading import ROOT, documented
+from tests.support.mending import pruned
 
 
 async def test_running_out_of_keys_stops_the_worker_until_the_range_is_widened(database, starfeed):
@@ -98,5 +99,13 @@ async def test_the_recipe_gathers_two_regions_with_their_keys():
             ("next", 1001, "moved"),
             ("us", 2000, "us"),
         ]
+        removed = "SELECT count(*) FROM dw_us.removed_row"
+        assert await centre.value(removed) == 1
+        await pruned(regions["us"], await regions["us"].value("SELECT now()"))
+
+        async def is_pruned():
+            return not await centre.value(removed)
+
+        await eventually(is_pruned)
         current = "SELECT source_schema, city FROM dw.dim_customer_current WHERE customer_id = 1"
         assert sorted(await centre.rows(current)) == [("dw_eu", "moved"), ("dw_us", "us")]

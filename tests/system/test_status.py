@@ -9,9 +9,14 @@ import urllib.request
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
+from starfeed.model.load import builtin_text
+from starfeed.postgres.connection import connected
 from starfeed.sandbox.process import is_listening
-from tests.support.harness import Commands, customer, eventually, order
+from tests.support.harness import Commands, customer, eventually, hour, order, product
+from tests.support.moves import declare
 from tests.support.ports import closed_port
+from tests.support.queues import QUEUES
+from tests.support.site import console_on
 
 
 @contextmanager
@@ -68,6 +73,40 @@ async def test_status_with_the_broker_and_without(starfeed, warehouse):
             text = starfeed("status").stdout
             assert all(word in text for word in (cause, "of 1 open", "dim_customer", "shoesize"))
             assert "hush" not in text
+
+
+async def test_a_stalled_queue_shows_as_stalled_and_as_not_caught_up(starfeed, warehouse):
+    async def caught_up(queue):
+        sql = "SELECT caught_up_at FROM dw.freshness WHERE queue = $1"
+        return await warehouse.value(sql, queue) or hour(0)
+
+    declare(starfeed, {"x-queue-type": "stream"}, "order")
+    starfeed.use_model(builtin_text() + '[queues.product]\nordering = "event_time"')
+    starfeed("migrate")
+    worker = starfeed.start()
+    await eventually(worker.is_ready)
+    async with connected(warehouse.url) as blocker:
+        await blocker.execute("BEGIN; LOCK dw.dim_customer")
+        starfeed.publish(*(customer(n) for n in range(1100)), product(at=1), order(1, 1))
+        published = await warehouse.value("SELECT now()")
+        counted = "SELECT count(*) = 3 FROM etl.stall"
+        await eventually(lambda: warehouse.value(counted))
+        warning = "with 1,100 messages in hand: its worker is waiting for a lock that pid "
+        assert f"{warning}{blocker.get_server_pid()} holds" in starfeed("status").stdout
+        with console_on(warehouse.url) as site:
+            assert "stalled, 1,100 in hand" in site.page("/").text_content()
+        metrics = worker.get("/metrics")[1]
+        assert 'starfeed_messages_in_hand{queue="customer"} 1100' in metrics
+        assert float(re.search(r'stalled_seconds{queue="customer"} (.*)', metrics)[1]) >= 5
+        for queue in QUEUES:
+            assert await caught_up(queue) < published
+
+    async def have_caught_up():
+        return min([await caught_up(queue) for queue in QUEUES]) > published
+
+    await eventually(have_caught_up)
+    assert await warehouse.value("SELECT count(*) FROM dw.dim_customer") == 1100
+    assert [each["stalled"] for each in starfeed.json("status")["queues"]] == [None] * 3
 
 
 def test_the_console_serves_until_stopped_and_never_on_the_metrics_port(starfeed, warehouse):

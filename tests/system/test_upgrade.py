@@ -6,7 +6,7 @@ import pytest
 
 from starfeed.model.load import parse_model
 from tests.support.format_1 import story
-from tests.support.harness import customer
+from tests.support.harness import Warehouse, customer
 from tests.support.loading import replayed, stored
 from tests.support.models import assert_sound
 from tests.support.reference import expected, in_effect
@@ -14,6 +14,9 @@ from tests.support.translation import MODEL, message, snapshot
 
 STAR = [f"dw.{name}" for name in (*parse_model(story.MODEL).tables, "dim_date")]
 OPEN_REJECTS = len(story.REJECTED) + 1
+# Each table, view and index, with its comments.
+_SHAPE = """SELECT relname, description FROM pg_class LEFT JOIN pg_description ON objoid = oid
+            WHERE relnamespace = to_regnamespace($1) ORDER BY 1, 2"""
 
 
 @pytest.fixture
@@ -31,6 +34,12 @@ async def test_the_upgrade_changes_no_row_and_traffic_goes_on(old, starfeed):
     starfeed("migrate")
     assert await stored(old, *STAR) == before
     await assert_sound(old, OPEN_REJECTS)
+    assert await old.value("SELECT last_commit_at FROM dw.freshness WHERE queue = 'order'")
+    upgraded = await old.rows(_SHAPE, "dw")
+    await Warehouse(None, old.connection).migrate(
+        story.MODEL.replace('"dw"', '"new"').replace('"etl"', '"new_etl"')
+    )
+    assert upgraded == await old.rows(_SHAPE, "new")
 
     # What was in flight at the last stop comes back, with one message that was not committed.
     for event, time in [*story.BEFORE[-len(story.IN_FLIGHT) :], story.AFTER[0]]:

@@ -23,7 +23,8 @@ metadata:
   name: starfeed
 spec:
   # KEDA connects from its own namespace, so the URL needs the broker's full host name.
-  # For a private CA, add {parameter: ca, name: starfeed-worker, key: ca.pem} here,
-  # and `tls: enable` to the trigger's metadata.
   secretTargetRef:
     - {parameter: host, name: starfeed-worker, key: amqp-url}
+    # For a private CA, add these. The Secret's key `tls` must hold the word enable.
+    # - {parameter: tls, name: starfeed-worker, key: tls}
+    # - {parameter: ca, name: starfeed-worker, key: ca.pem}

@@ -4,11 +4,12 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import aiormq
 
 from starfeed.broker.client import ANSWER_SECONDS, SERVER, Client, answered
-from starfeed.broker.delivery import BATCH_BYTES, Delivery
+from starfeed.broker.delivery import BATCH_BYTES, Delivery, ticks
 from starfeed.broker.inbox import Inbox
 from starfeed.broker.queues import Depth, depth
 from starfeed.errors import OutageError, StarfeedError
@@ -25,6 +26,15 @@ _PREVIEW_COUNT, _PREVIEW_BYTES = 50, 2**14
 _CANCELLED = "it cancelled the consumer, which timed out or whose queue went away"
 
 
+class Answer(NamedTuple):
+    """What the broker said of the queue, and where the consumer stood as it heard that."""
+
+    asked: int  # in `ticks`
+    depth: Depth
+    received: int
+    in_hand: int
+
+
 class Consumer:
     """A connection has one at a time."""
 
@@ -34,11 +44,19 @@ class Consumer:
         self._tag = ""
         self._news = asyncio.Event()
         self._asking: asyncio.Task[Depth | None] | None = None
-        self._received = self._acknowledged = 0
+        self._received = self.acknowledged = 0
         # The count that `_received` is bound to reach, going by what the broker said was ready.
         self._expected, self._expected_until = 0, 0.0
         self.lost: StarfeedError | None = None
-        self.depth: Depth | None = None  # the broker's last answer that can be believed
+        self.answer: Answer | None = None  # the broker's last that can be believed
+
+    @property
+    def depth(self) -> Depth | None:
+        return self.answer.depth if self.answer else None
+
+    @property
+    def in_hand(self) -> int:
+        return self._received - self.acknowledged
 
     @property
     def is_started(self) -> bool:
@@ -80,7 +98,7 @@ class Consumer:
         self._discard_all()
         async with answered():
             # Either the queue fills the room that the acknowledgements made, or it runs out.
-            while self._received - self._acknowledged < WINDOW:
+            while self.in_hand < WINDOW:
                 found = await self.ask_depth()
                 self.check()
                 if found and not found.ready:
@@ -153,7 +171,7 @@ class Consumer:
         self.check()
         async with answered():
             await self._channel.basic_ack(last.tag, multiple=True)
-        self._acknowledged = last.tag
+        self.acknowledged = last.tag
 
     def ask_depth(self) -> asyncio.Task[Depth | None]:
         """In the background, since the answer may wait behind a full inbox."""
@@ -162,7 +180,7 @@ class Consumer:
         return self._asking
 
     async def _ask(self) -> Depth | None:
-        received = self._received
+        asked, received = ticks(), self._received
         try:
             # The heartbeat notices if no answer ever comes.
             found = self._believable(await depth(self._channel, self._queue, seconds=None))
@@ -170,7 +188,7 @@ class Consumer:
             self._outage("the channel closed")
             return None
         if found:
-            self.depth = found
+            self.answer = Answer(asked, found, self._received, self.in_hand)
             self._expect(found, received)
         return found
 

@@ -21,8 +21,8 @@ from starfeed.cli import (
     reports,
     worker,
 )
-from starfeed.cli.output import printable
 from starfeed.errors import StarfeedError
+from starfeed.model.text import printable
 
 app = typer.Typer(
     no_args_is_help=True,

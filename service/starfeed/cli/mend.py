@@ -140,7 +140,9 @@ def prune(
     moment = read_past("--before", before, star)
     assert moment is not None
     report = _run(settings, star, dry_run, lambda mending: prune(mending, moment))
-    removed = ", ".join(f"{name} {count:,}" for name, count in report.totals.items())
+    removed = ", ".join(
+        f"{name.replace('_', ' ')} {count:,}" for name, count in report.totals.items()
+    )
     _finish(report, [f"Removed: {removed}."], dry_run, as_json)
 
 

@@ -91,8 +91,8 @@ def status(
     model: flag.Model = None,
 ) -> None:
     """Show queue depths, freshness, recent batches, rejects, inferred members and waiting facts."""
-    from starfeed.console.display import duration
-    from starfeed.console.status import gather_status
+    from starfeed.console.display import ago, duration
+    from starfeed.console.status import gather_status, warnings
 
     settings, star = configure(
         needs_hooks=False, database_url=database_url, amqp_url=amqp_url, model=model
@@ -106,15 +106,17 @@ def status(
     if as_json:
         print_json(found)
         return
-    if found["broker_error"]:
-        say(f"Queue depths are unknown: {found['broker_error']}.")
+    for warning in warnings(found):
+        say(warning)
         say()
     queues = [
         {name: queue[name] for name in ("queue", "waiting", "consumers", "rejects")}
-        | {"last commit": "never" if age is None else f"{duration(age)} ago"}
+        | {"last commit": ago(queue["last_commit"], found["at"])}
+        | {"caught up": ago(queue["caught_up_at"], found["at"])}
         | ({"note": "not declared"} if queue["declared"] is False else {})
+        | ({"note": f"stalled, {stall['in_hand']:,} in hand"} if stall else {})
         for queue in found["queues"]
-        for age in [queue["age_seconds"]]
+        for stall in [queue["stalled"]]
     ]
     print_table("Queues", queues)
     batches = [

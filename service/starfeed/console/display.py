@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from starfeed.model.text import printable
 from starfeed.model.values import as_text
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
@@ -23,9 +24,9 @@ def moment(value: datetime) -> str:
     return value.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "seconds")
 
 
+def ago(then: datetime | None, now: datetime) -> str:
+    return f"{duration((now - then).total_seconds())} ago" if then else "never"
+
+
 def visible(value: Any) -> str:
-    """Control and direction codes are spelled out, or they could disguise the text around them."""
-    return "".join(
-        c if c.isprintable() or c in "\n\r\t" else c.encode("unicode_escape").decode()
-        for c in as_text(value)
-    )
+    return printable(as_text(value), kept="\n\r\t")

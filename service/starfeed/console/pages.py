@@ -1,61 +1,38 @@
 """What each page reads. A page's template has its name."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Any
 
-from starfeed.console import charts, timeline
-from starfeed.console.status import gather_status
-from starfeed.control.rejects import Selection, list_rejects, read_rejects
-from starfeed.errors import ConfigError
+from starfeed.console import charts, keyed, remedies
+from starfeed.console.request import ROWS, Context, PageError, Request
+from starfeed.console.status import gather_status, warnings
+from starfeed.control.incomplete import count_waiting
+from starfeed.control.rejects import Selection, list_rejects, read_rejects, reject_of_message
+from starfeed.control.retractions import list_retractions
 from starfeed.formats.body.packing import readable
-from starfeed.model.keys import typed_key
-from starfeed.model.records import Key, key_of, key_text
-from starfeed.model.star import Dimension, Star
-from starfeed.operations.history import is_known, read_history
-from starfeed.operations.status import find_versions, list_batches
-from starfeed.postgres.connection import Connection
-from starfeed.settings import MAX_KEY, Settings
+from starfeed.model.envelope import MESSAGES_A_BATCH, Envelope
+from starfeed.model.properties import as_stored
+from starfeed.model.star import Dimension, Fact
+from starfeed.operations import lineage
+from starfeed.operations.messages import find_message
+from starfeed.operations.status import inferred_members, list_batches
+from starfeed.settings import MAX_KEY
 
-ROWS = 50
 _UNPACKED_BYTES = 16 * 2**20
 _BODY_BYTES = 64 * 1024
-
-Context = dict[str, Any]
-
-
-class PageError(Exception):
-    def __init__(self, status: HTTPStatus, explanation: str) -> None:
-        super().__init__(explanation)
-        self.status = status
-
-
-@dataclass(frozen=True)
-class Request:
-    connection: Connection
-    star: Star
-    settings: Settings
-    query: dict[str, list[str]]
-
-    def text(self, name: str) -> str:
-        return self.query.get(name, [""])[0]
-
-    def number(self, name: str, default: int = 0) -> int:
-        text = self.text(name) or str(default)
-        if not (text.isdecimal() and len(text) < 20 and int(text) <= MAX_KEY):
-            raise PageError(HTTPStatus.BAD_REQUEST, f"{name} must be a whole number")
-        return int(text)
-
-    def dimension(self) -> Dimension:
-        try:
-            return self.star.dimension(self.text("dimension"))
-        except ConfigError as error:
-            raise PageError(HTTPStatus.NOT_FOUND, str(error)) from None
 
 
 def _paged(rows: list[Context], key: str) -> Context:
     return {"rows": rows[:ROWS], "older": rows[ROWS - 1][key] if len(rows) > ROWS else None}
+
+
+def _body(envelope: Envelope) -> Context:
+    shown = readable(envelope, _UNPACKED_BYTES)
+    return {
+        "bytes": len(bytes(envelope.body)),
+        "text": shown[:_BODY_BYTES].decode(errors="backslashreplace"),
+        "left_out": max(0, len(shown) - _BODY_BYTES),
+    }
 
 
 async def overview(request: Request) -> Context:
@@ -66,6 +43,7 @@ async def overview(request: Request) -> Context:
     status = await gather_status(connection, star, request.settings)
     trend = await charts.read_trend(connection, star, status["at"], charts.WINDOWS[window])
     return status | {
+        "warnings": warnings(status),
         "window": window,
         "windows": charts.WINDOWS,
         "throughput": charts.throughput(trend),
@@ -75,25 +53,63 @@ async def overview(request: Request) -> Context:
 
 async def batches(request: Request) -> Context:
     before, source = request.number("before", MAX_KEY), request.text("source")
-    rows = await list_batches(request.connection, request.star, ROWS + 1, before, source)
-    return _paged(rows, "batch_id")
+    found = await list_batches(request.connection, request.star, ROWS + 1, before, source)
+    return _paged(found, "batch_id")
 
 
 async def batch(request: Request) -> Context:
-    wanted = request.number("id")
-    rows = await list_batches(request.connection, request.star, 1, min(wanted + 1, MAX_KEY))
-    if not rows or rows[0]["batch_id"] != wanted:
+    connection, star, wanted = request.connection, request.star, request.number("id")
+    found = await list_batches(connection, star, 1, min(wanted + 1, MAX_KEY))
+    if not found or found[0]["batch_id"] != wanted:
         raise PageError(HTTPStatus.NOT_FOUND, "there is no batch with that id")
-    return {"batch": rows[0]}
+    records = await lineage.records_of_batch(connection, star, wanted, request.page())
+    return {
+        "batch": found[0],
+        "records": records,
+        "removed": await lineage.removed_by(connection, star, wanted, request.page("skip_removed")),
+        "rejects": await list_rejects(connection, star, Selection(batch_id=wanted), ROWS + 1),
+        "remedies": remedies.for_batch(found[0], records),
+    }
+
+
+async def message(request: Request) -> Context:
+    connection, star, number = request.connection, request.star, request.number("number")
+    kept, envelope = await find_message(connection, star, number) or (None, None)
+    records = await lineage.records_of_message(connection, star, number, request.page())
+    reject_id = None if kept else await reject_of_message(connection, star, number)
+    if not (kept or records or reject_id):
+        raise PageError(HTTPStatus.NOT_FOUND, "no message with that number is kept")
+    return {
+        "number": number,
+        "batch_id": number // MESSAGES_A_BATCH,
+        "kept": kept,
+        "reject_id": reject_id,
+        "body": envelope and _body(envelope),
+        "properties": envelope and as_stored(envelope.headers()),
+        "records": records,
+        "remedies": remedies.for_message(number, kept, records),
+    }
+
+
+async def rows(request: Request) -> Context:
+    """Those that a batch wrote last, or that point at one version."""
+    table, column = request.table(), request.text("column")
+    if column not in ("updated_batch_id", *(each.column for each in table.references)):
+        raise PageError(HTTPStatus.BAD_REQUEST, f"{table.table} isn't listed by that column")
+    value, page = request.number("value"), request.page()
+    found = await lineage.rows_where(request.connection, request.star, table, column, value, page)
+    return {"table": table, "column": column, "value": value, "rows": found}
 
 
 async def rejects(request: Request) -> Context:
     selection = Selection(
-        queue=request.text("queue") or None, reason=request.text("reason") or None
+        queue=request.text("queue") or None,
+        reason=request.text("reason").strip() or None,
+        batch_id=request.number("batch") or None,
     )
     before = request.number("before", MAX_KEY)
-    rows = await list_rejects(request.connection, request.star, selection, ROWS + 1, before)
-    return _paged(rows, "reject_id")
+    found = await list_rejects(request.connection, request.star, selection, ROWS + 1, before)
+    return _paged(found, "reject_id")
 
 
 async def reject(request: Request) -> Context:
@@ -102,55 +118,35 @@ async def reject(request: Request) -> Context:
     if not pages:
         raise PageError(HTTPStatus.NOT_FOUND, "no such reject is open; it may have been replayed")
     found = pages[0][0]
-    shown = readable(found.envelope, _UNPACKED_BYTES)
     return {
-        "reject": found.described() | {"body": found.body},
-        "body": shown[:_BODY_BYTES].decode(errors="backslashreplace"),
-        "left_out": max(0, len(shown) - _BODY_BYTES),
+        "reject": found.described(),
+        "body": _body(found.envelope),
+        "remedies": remedies.for_reject(found),
     }
 
 
-async def search(request: Request) -> Context:
-    if not (text := request.text("text").strip()):
-        return {"dimension": None}
-    dimension, column = request.dimension(), request.text("column")
-    if column not in dimension.fields:
-        raise PageError(HTTPStatus.BAD_REQUEST, f"{dimension.table} has no such column")
+async def waiting(request: Request) -> Context:
+    connection, star, page = request.connection, request.star, request.page()
+    counts = await inferred_members(connection, star) | await count_waiting(connection, star)
+    longest = max(star.tables, key=lambda name: counts.get(name) or 0)
+    table = request.table() if request.text("table") else star.tables[longest]
+    found: object
+    if isinstance(table, Dimension):
+        found = await lineage.rows_where(connection, star, table, "is_inferred", True, page)
+    else:
+        assert isinstance(table, Fact)
+        found = list((await lineage.waiting_facts(connection, star, table, page)).items())
+    return {"counts": counts, "table": table, "rows": found, "remedies": [remedies.loading(table)]}
+
+
+async def retractions(request: Request) -> Context:
     before = request.number("before", MAX_KEY)
-    rows, older = await find_versions(
-        request.connection, request.star, dimension, column, text, ROWS, before
-    )
-    found = [(key_text(tuple(row[name] for name in dimension.key)), row) for row in rows]
-    return {"dimension": dimension, "found": found, "older": older}
+    found = await list_retractions(request.connection, request.star, ROWS + 1, before)
+    return _paged(found, "retraction_id")
 
 
-async def member(request: Request) -> Context:
-    dimension = request.dimension()
-    key = _key(request, dimension)
-    history = await read_history(request.connection, request.star, dimension, key)
-    if not is_known(history):
-        raise PageError(HTTPStatus.NOT_FOUND, f"{dimension.name} has no member with that key")
-    skip, skip_changes = request.number("skip"), request.number("skip_changes")
-    return timeline.lay_out(dimension, history, skip, skip_changes) | {
-        "dimension": dimension,
-        "history": history,
-        "next_skip": skip + timeline.VERSIONS,
-        "next_skip_changes": skip_changes + timeline.CHANGES,
-    }
-
-
-def _key(request: Request, dimension: Dimension) -> Key:
-    """A link has the canonical key. A form has its parts, in the model's own formats."""
-    try:
-        if text := request.text("member"):
-            return key_of(dimension, text)
-        return typed_key(dimension, request.query.get("key", []))
-    except ConfigError as error:
-        raise PageError(HTTPStatus.BAD_REQUEST, str(error)) from None
-    except (ValueError, TypeError, AttributeError):
-        raise PageError(HTTPStatus.BAD_REQUEST, f"that is no key of {dimension.name}") from None
-
-
+_LISTS = (batches, rejects, rows, waiting, retractions, keyed.search)
+_SINGLES = (batch, reject, message, keyed.member, keyed.fact)
 PAGES: dict[str, Callable[[Request], Awaitable[Context]]] = {"/": overview} | {
-    f"/{page.__name__}": page for page in (batches, batch, rejects, reject, search, member)
+    f"/{page.__name__}": page for page in (*_LISTS, *_SINGLES)
 }

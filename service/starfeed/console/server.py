@@ -14,10 +14,12 @@ import jinja2
 import structlog
 from aiohttp import web
 
-from starfeed.console import display
-from starfeed.console.pages import PAGES, PageError, Request
+from starfeed.console import display, links, remedies
+from starfeed.console.pages import PAGES
+from starfeed.console.request import ROWS, Context, KeyFormError, PageError, Request
 from starfeed.control.stored import read_star
 from starfeed.errors import StarfeedError
+from starfeed.model.records import ACTIONS
 from starfeed.model.star import Star
 from starfeed.operations.status import read_only
 from starfeed.settings import Address, Settings
@@ -89,23 +91,34 @@ class _Console:
         )
         for spell in (display.number, display.duration, display.moment, display.visible):
             self.templates.filters[spell.__name__] = spell
+        self.templates.globals.update(
+            ago=display.ago, links=links, retract_at=remedies.retract_at, ACTIONS=ACTIONS, ROWS=ROWS
+        )
 
     async def answer(self, request: web.BaseRequest) -> web.Response:
         status, kind = HTTPStatus.OK, "text/html"
+        query = parse_qs(request.rel_url.raw_query_string, keep_blank_values=True)
+
+        def failure(status: HTTPStatus, explanation: str, page: str = "error") -> str:
+            context = {"status": status, "explanation": explanation, "dimension": None}
+            return self._render(page, context, request.rel_url.raw_path, query)
+
         try:
             self._admit(request)
             if request.path == "/style.css":
                 kind, text = "text/css", self.style
             else:
-                text = await self._page(request.path, request.rel_url.raw_query_string)
+                text = await self._page(request.path, query)
+        except KeyFormError as error:
+            text = failure(status := error.status, str(error), "search")
         except PageError as error:
-            status, text = self._error(error.status, str(error))
+            text = failure(status := error.status, str(error))
         except StarfeedError as error:
-            status, text = self._error(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+            text = failure(status := HTTPStatus.SERVICE_UNAVAILABLE, str(error))
         except Exception as error:
             # Its message could quote a member's values.
             log.error("failed", **whereabouts(error))
-            status, text = self._error(HTTPStatus.INTERNAL_SERVER_ERROR, "the log says where")
+            text = failure(status := HTTPStatus.INTERNAL_SERVER_ERROR, "the log says where")
         return web.Response(status=status, headers=_HEADERS, content_type=kind, text=text)
 
     def _admit(self, request: web.BaseRequest) -> None:
@@ -116,10 +129,9 @@ class _Console:
         if request.method != "GET":
             raise PageError(HTTPStatus.METHOD_NOT_ALLOWED, "the console only reads")
 
-    async def _page(self, path: str, query_string: str) -> str:
+    async def _page(self, path: str, query: dict[str, list[str]]) -> str:
         if path not in PAGES:
             raise PageError(HTTPStatus.NOT_FOUND, "there is no such page")
-        query = parse_qs(query_string, keep_blank_values=True)
         if any("\0" in value for values in query.values() for value in values):
             raise PageError(HTTPStatus.BAD_REQUEST, "no stored value holds a NUL")
         try:
@@ -127,28 +139,25 @@ class _Console:
         except TimeoutError:
             raise StarfeedError("the console is busy with other pages; try again") from None
         try:
-            return await self._render(path, query)
+            async with read_only(self.database_url) as connection:
+                stored = await read_star(connection, self.star)
+                # Decoders are cached for each Star, so one is kept until the model changes.
+                if stored.hash != self.star.hash:
+                    self.star = stored
+                context = await PAGES[path](Request(connection, self.star, self.settings, query))
         finally:
             self.sessions.release()
+        return self._render(PAGES[path].__name__, context, path, query)
 
-    async def _render(self, path: str, query: dict[str, list[str]]) -> str:
-        async with read_only(self.database_url) as connection:
-            stored = await read_star(connection, self.star)
-            # Decoders are cached for each Star, so one is kept until the model changes.
-            if stored.hash != self.star.hash:
-                self.star = stored
-            request = Request(connection, self.star, self.settings, query)
-            context = await PAGES[path](request)
+    def _render(self, page: str, context: Context, path: str, query: dict[str, list[str]]) -> str:
+        def asked(name: str, number: int = 0) -> str:
+            return "".join(query.get(name, [])[number : number + 1])
 
         def link(**changed: object) -> str:
             """This page, with some of its parameters changed, or dropped by None."""
             kept = {name: value for name, value in (query | changed).items() if value is not None}
             return f"?{urlencode(kept, doseq=True)}"
 
-        name = PAGES[path].__name__
-        template = self.templates.get_template(f"{name}.html")
-        return template.render(context, page=name, star=request.star, asked=request.text, link=link)
-
-    def _error(self, status: HTTPStatus, explanation: str) -> tuple[HTTPStatus, str]:
-        template = self.templates.get_template("error.html")
-        return status, template.render(page="error", status=status, explanation=explanation)
+        root = "../" * (path.count("/") - 1) or "./"  # A mistyped address may be further down.
+        common = {"page": page, "root": root, "star": self.star, "asked": asked, "link": link}
+        return self.templates.get_template(f"{page}.html").render(context | common)

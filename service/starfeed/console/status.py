@@ -5,8 +5,11 @@ from typing import Any
 
 from starfeed.broker import client as broker
 from starfeed.broker.queues import Depth, find
+from starfeed.console.display import duration
+from starfeed.control.freshness import read_caught_up
 from starfeed.control.incomplete import count_waiting
 from starfeed.control.rejects import Selection, list_rejects
+from starfeed.control.stalls import read_stalls
 from starfeed.errors import OutageError, StarfeedError
 from starfeed.model.star import Star
 from starfeed.operations import status as figures
@@ -26,6 +29,7 @@ async def gather_status(connection: Connection, star: Star, settings: Settings) 
         depths, broker_error = {}, str(error)
     rejects = await figures.open_rejects(connection, star)
     commits = await figures.last_commits(connection, star, list(star.queues))
+    caught_up, stalls = await read_caught_up(connection, star), await read_stalls(connection, star)
     now = await figures.clock(connection)
     queues = []
     for queue, commit in commits.items():
@@ -38,7 +42,9 @@ async def gather_status(connection: Connection, star: Star, settings: Settings) 
                 "consumers": depth.consumers if depth else None,
                 "last_commit": commit,
                 "age_seconds": (now - commit).total_seconds() if commit else None,
+                "caught_up_at": caught_up.get(queue),
                 "rejects": rejects.get(queue, 0),
+                "stalled": stalls.get(queue),
             }
         )
     return {
@@ -52,6 +58,21 @@ async def gather_status(connection: Connection, star: Star, settings: Settings) 
         "waiting_facts": await count_waiting(connection, star),
         "unread": await figures.unread_elements(connection, star),
     }
+
+
+def warnings(status: dict[str, Any]) -> list[str]:
+    found = [f"Queue depths are unknown: {error}."] if (error := status["broker_error"]) else []
+    for queue in status["queues"]:
+        if stall := queue["stalled"]:
+            pids = ", ".join(map(str, stall["blocked_by"]))
+            cause = (
+                f"is waiting for a lock that pid {pids} holds" if pids else "has a slow statement"
+            )
+            found.append(
+                f"The queue {queue['queue']} has been stalled for {duration(stall['seconds'])}, "
+                f"with {stall['in_hand']:,} messages in hand: its worker {cause} in PostgreSQL."
+            )
+    return found
 
 
 async def _depths(settings: Settings, star: Star) -> dict[str, Depth | None]:

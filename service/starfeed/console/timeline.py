@@ -1,5 +1,6 @@
 """One page of a member's history, laid out along time from 0 to 100."""
 
+from bisect import bisect
 from collections import defaultdict
 from datetime import datetime, timedelta
 from typing import Any
@@ -22,7 +23,7 @@ def lay_out(dimension: Dimension, history: Row, skip: int, skip_changes: int) ->
     until = every[stop]["valid_from"] if stop < len(every) else None
     changes = [
         change
-        for change in _newest_first(history["changes"])
+        for change in reversed(history["changes"])
         if (since is None or change["at"] >= since) and (until is None or change["at"] < until)
     ]
     facts = defaultdict(list)
@@ -37,7 +38,11 @@ def lay_out(dimension: Dimension, history: Row, skip: int, skip_changes: int) ->
         }
         for index in reversed(range(first, stop))
     ]
-    shown = changes[skip_changes : skip_changes + CHANGES]
+    starts = [version["valid_from"] for version in every]
+    shown = [
+        change | {"version": bisect(starts, change["at"])}
+        for change in changes[skip_changes : skip_changes + CHANGES]
+    ]
     return {
         "versions": versions,
         "changes": shown,
@@ -45,15 +50,6 @@ def lay_out(dimension: Dimension, history: Row, skip: int, skip_changes: int) ->
         "more_changes": len(changes) > skip_changes + CHANGES,
         "axis": Axis(versions, shown) if versions else None,
     }
-
-
-def _newest_first(changes: list[Row]) -> list[Row]:
-    """A change is late if one that follows it in history was committed before it."""
-    marked, earliest = [], float("inf")
-    for change in reversed(changes):
-        marked.append(change | {"late": change["batch_id"] > earliest})
-        earliest = min(earliest, change["batch_id"])
-    return marked
 
 
 def _differences(dimension: Dimension, before: Row, version: Row) -> list[str]:

@@ -8,11 +8,14 @@ from datetime import datetime
 from itertools import count
 from typing import Any, NamedTuple
 
+from starfeed.control.removed import listing_removed, unlist_returned
 from starfeed.errors import ConfigError
 from starfeed.model.records import ACTIONS, Mention
-from starfeed.model.star import Star
+from starfeed.model.star import FRESHNESS_TABLE, REMOVED_TABLE, Star, Table
 from starfeed.postgres.connection import Connection
-from starfeed.postgres.sql import affected, columns, etl_table, listed, literal, unnest
+from starfeed.postgres.locks import Claim, lock_logs, lock_tables
+from starfeed.postgres.sql import affected, columns, etl_table, listed, literal, star_table, unnest
+from starfeed.postgres.tickets import batch_sequence, draw_id, wait_for_turn
 
 # A batch touches few rows of big tables, and statistics lag behind a table that grows fast:
 # left alone, the planner scans whole tables until the next ANALYZE.
@@ -49,7 +52,9 @@ class Batch:
     stated_until: dict[str, datetime]
     # Stands in for the sequences in a dry run, which must not use up keys.
     trial_keys: Iterator[int] | None = None
-    table_locks: str = ""  # those that are still to be taken
+    claim: Claim | None = None  # until its tables are locked
+    queue: str | None = None  # whose worker it is from
+    removed_from: set[Table] = field(default_factory=set)
     is_replay: bool = False
     is_careful: bool = False  # something was refused, so rows are tried out before they are written
     counts: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
@@ -68,9 +73,30 @@ class Batch:
 
     async def lock_tables(self) -> None:
         """As late as can be: until then, another batch may be writing the star."""
-        if self.table_locks:
-            await self.connection.execute(self.table_locks)
-            self.table_locks = ""
+        if claim := self.claim:
+            turn = self._turn(claim.exclusive, claim.shared)
+            await self.connection.execute(turn + lock_tables(self.star, claim))
+            self.claim = None
+
+    async def wait_to_write(self, table: str) -> None:
+        """Before it adds to a table that it hasn't locked exclusively."""
+        if turn := self._turn([table]):
+            await self.connection.execute(turn)
+
+    def _turn(self, to_write: Iterable[str], to_read: Iterable[str] = ()) -> str:
+        is_trial = self.trial_keys is not None
+        return "" if is_trial else wait_for_turn(self.star, self.batch_id, to_write, to_read)
+
+    async def remove_rows(self, table: Table, condition: str, *arguments: object) -> list[Any]:
+        """The one way to delete rows of the star. Gives their primary keys.
+
+        `condition` follows `DELETE FROM table AS doomed`.
+        """
+        delete = f"DELETE FROM {star_table(self.star, table.table)} AS doomed {condition}"
+        sql = listing_removed(self.star, table, delete, f"${len(arguments) + 1}::bigint")
+        if keys := await self.connection.fetch(sql, *arguments, self.batch_id):
+            self.removed_from.add(table)
+        return keys
 
     async def copy(
         self, schema: str, table: str, names: Sequence[str], rows: Iterable[Sequence[Any]]
@@ -112,7 +138,7 @@ class TrialError(Exception):
     """A dry run has done all that the real one would."""
 
 
-def trial_keys() -> Iterator[int]:
+def new_trial_keys() -> Iterator[int]:
     return count(-(2**62))
 
 
@@ -131,19 +157,29 @@ def require_model(star: Star, stored_hash: str | None) -> None:
 
 @asynccontextmanager
 async def transaction(
-    connection: Connection, star: Star, source: str, locks: str, is_trial: bool = False
+    connection: Connection,
+    star: Star,
+    source: str,
+    claim: Claim | None,
+    is_trial: bool = False,
+    trial_keys: Iterator[int] | None = None,
 ) -> AsyncIterator[Batch]:
-    """A trial is rolled back at its end, by a TrialError."""
+    """Without a claim, the caller must be alone in the warehouse.
+
+    A trial is rolled back at its end, by a TrialError. With `trial_keys`, the caller rolls it back.
+    """
+    trial_keys = new_trial_keys() if is_trial else trial_keys
+    locks = lock_logs(star, claim, source) if claim else ""
+    # The id comes after the locks, so the ids in a table's log rise with the commits.
+    draw = draw_id(star, claim if claim and trial_keys is None else Claim())
     async with connection.transaction(isolation="read_committed"):
-        await connection.execute(INDEXED_PLANS + _DURABLE + in_zone(star) + locks)
+        await connection.execute(INDEXED_PLANS + _DURABLE + in_zone(star) + locks + draw)
         # Read after the locks, in a statement of its own: one that waited sees an old snapshot.
-        # The id comes after them too, so the ids in a table's log rise with the commits.
         row = await connection.fetchrow(
-            f"""SELECT hash, nextval(pg_get_serial_sequence($1, 'batch_id')), clock_timestamp(),
+            f"""SELECT hash, currval({batch_sequence(star)}), clock_timestamp(),
                     EXISTS (SELECT FROM {etl_table(star, "erased")}), frozen_before,
                     ARRAY(SELECT (table_name, until) FROM {etl_table(star, "stated")})
-                FROM {etl_table(star, "model")}""",
-            etl_table(star, "batch"),
+                FROM {etl_table(star, "model")}"""
         )
         require_model(star, row[0] if row else None)
         assert row is not None
@@ -151,12 +187,15 @@ async def transaction(
         batch = Batch(
             connection, star, batch_id, started_at, has_erased, frozen_before, dict(stated)
         )
-        if is_trial:
-            batch.trial_keys = trial_keys()
+        batch.claim, batch.trial_keys = claim, trial_keys
         yield batch
         if is_trial:
             await batch.check_deferred()
             raise TrialError
+        for table in batch.removed_from:
+            await connection.execute(unlist_returned(star, table, batch_id))
+        if batch.removed_from:
+            await batch.wait_to_write(REMOVED_TABLE)
         await _audit(batch, source)
 
 
@@ -172,11 +211,14 @@ async def _audit(batch: Batch, source: str) -> None:
         f"""WITH batch AS (
                 INSERT INTO {etl_table(star, "batch")} (batch_id, source, load_id, started_at,
                     finished_at, messages, repeats, rejects, skipped)
-                VALUES ($1, $2, $3, $4, clock_timestamp(), $5, $6, $7, $8))
+                VALUES ($1, $2, $3, $4, clock_timestamp(), $5, $6, $7, $8) RETURNING finished_at),
+            fresh AS (
+                UPDATE {star_table(star, FRESHNESS_TABLE)} SET last_commit_at = finished_at
+                FROM batch WHERE queue = $9)
             INSERT INTO {etl_table(star, "batch_table")} (batch_id, {listed(types)})
-            SELECT $1, * FROM {unnest(types, 9)}""",
+            SELECT $1, * FROM {unnest(types, 10)}""",
         *(batch.batch_id, source, batch.load_id, batch.started_at),
-        *(batch.messages, batch.repeats, batch.rejects, batch.skipped),
+        *(batch.messages, batch.repeats, batch.rejects, batch.skipped, batch.queue),
         *(columns(rows) or [()] * len(types)),
     )
 

@@ -13,6 +13,7 @@ from starfeed.model.envelope import Arrival, Envelope, Format, Label, LoadOrigin
 from starfeed.model.load_options import LoadOptions
 from starfeed.model.properties import as_stored
 from starfeed.model.star import Star
+from starfeed.postgres.caseless import caseless
 from starfeed.postgres.connection import Connection
 from starfeed.postgres.sql import etl_table, listed, unnest
 
@@ -64,15 +65,17 @@ class Selection:
     queue: str | None = None
     reason: str | None = None
     since: datetime | None = None
+    batch_id: int | None = None
 
     def arguments(self) -> tuple[object, ...]:
-        return list(self.ids) or None, self.queue, self.reason, self.since
+        reason = self.reason and caseless(self.reason)
+        return list(self.ids) or None, self.queue, reason, self.since, self.batch_id
 
 
 _SELECTED = """
     ($1::bigint[] IS NULL OR reject_id = ANY($1)) AND ($2::text IS NULL OR queue = $2)
-    AND ($3::text IS NULL OR kind = $3 OR strpos(lower(reason), lower($3)) > 0)
-    AND ($4::timestamptz IS NULL OR rejected_at >= $4)"""
+    AND ($3::text IS NULL OR kind ~ ('^' || $3 || '$') OR reason ~ $3)
+    AND ($4::timestamptz IS NULL OR rejected_at >= $4) AND ($5::bigint IS NULL OR batch_id = $5)"""
 
 
 _MENDABLE = {"kind": "text", "reason": "text", "body": "bytea", "properties": "jsonb"}
@@ -198,9 +201,9 @@ async def read_rejects(
     while rows := await connection.fetch(
         f"""SELECT * FROM (
                 SELECT *, sum(length(body)) OVER (ORDER BY reject_id) - length(body) AS before
-                FROM {etl_table(star, "reject")} WHERE {_SELECTED} AND reject_id > $5
-                ORDER BY reject_id LIMIT $6
-            ) AS page WHERE before < $7 ORDER BY reject_id""",
+                FROM {etl_table(star, "reject")} WHERE {_SELECTED} AND reject_id > $6
+                ORDER BY reject_id LIMIT $7
+            ) AS page WHERE before < $8 ORDER BY reject_id""",
         *selection.arguments(),
         *(after, page_size, _PAGE_BYTES),
     ):
@@ -219,8 +222,8 @@ async def list_rejects(
     rows = await connection.fetch(
         f"""SELECT reject_id, rejected_at, queue, kind, reason, length(body) AS bytes
             FROM {etl_table(star, "reject")}
-            WHERE {_SELECTED} AND ($6::bigint IS NULL OR reject_id < $6)
-            ORDER BY reject_id DESC LIMIT $5""",
+            WHERE {_SELECTED} AND ($7::bigint IS NULL OR reject_id < $7)
+            ORDER BY reject_id DESC LIMIT $6""",
         *selection.arguments(),
         *(limit, before),
     )

@@ -20,10 +20,10 @@ _SCOPE = "retraction_id, batch_id, place"
 _FROM_NO_SOURCE = f"entry.arrival_kind = {ArrivalKind.IMPLIED.value} AND entry.load_id IS NULL"
 
 
-def covers(star: Star, which: str = "undone_at IS NULL") -> str:
-    """SQL for whether one of these retractions covers the row `entry`."""
-    return f"""EXISTS (
-        SELECT FROM {etl_table(star, "retraction_scope")} AS scope
+def covering(star: Star, which: str = "undone_at IS NULL") -> str:
+    """A subquery for the ids of those of these retractions that cover the row `entry`."""
+    return f"""(
+        SELECT retraction_id FROM {etl_table(star, "retraction_scope")} AS scope
         JOIN {etl_table(star, "retraction")} USING (retraction_id)
         WHERE scope.batch_id = entry.batch_id AND scope.place = {PLACE} AND {which}
             AND coalesce(scope.business_key = entry.business_key
@@ -48,7 +48,7 @@ async def sort_retracted(batch: Batch, table: Table, keys: Sequence[str]) -> Non
                     DELETE FROM {etl_table(star, source)} AS entry
                     WHERE business_key = ANY($2::text[]) AND table_name = $1
                         AND EXISTS (SELECT FROM {etl_table(star, "retraction")})
-                        AND {sign} {covers(star)} AND {obstacle(star, "$3")} IS NULL
+                        AND {sign} EXISTS {covering(star)} AND {obstacle(star, "$3")} IS NULL
                     RETURNING {listed(ALL_COLUMNS)})
                 INSERT INTO {etl_table(star, target)} ({listed(ALL_COLUMNS)})
                 SELECT * FROM moved""",
@@ -109,13 +109,14 @@ async def with_records(connection: Connection, star: Star, numbers: Sequence[int
 
 
 async def list_retractions(
-    connection: Connection, star: Star, limit: int | None = None
+    connection: Connection, star: Star, limit: int | None = None, before: int | None = None
 ) -> list[dict[str, Any]]:
     """Newest first."""
     rows = await connection.fetch(
         f"""SELECT retraction_id, choice, made_at, undone_at, is_finished
-            FROM {etl_table(star, "retraction")} ORDER BY 1 DESC LIMIT $1""",
-        limit,
+            FROM {etl_table(star, "retraction")} WHERE coalesce(retraction_id < $2, true)
+            ORDER BY 1 DESC LIMIT $1""",
+        *(limit, before),
     )
     return [dict(row) for row in rows]
 

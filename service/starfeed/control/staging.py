@@ -15,7 +15,7 @@ from starfeed.control.batch import Batch
 from starfeed.control.log import ALL_COLUMNS, SHELVES, WANTED_AT, entry_rows
 from starfeed.control.mentions import mention_sql
 from starfeed.control.repeats import entries_in
-from starfeed.control.retractions import covers, obstacle
+from starfeed.control.retractions import covering, obstacle
 from starfeed.history.entry import Entry
 from starfeed.model.envelope import MESSAGES_A_BATCH
 from starfeed.model.star import Star, Table
@@ -100,7 +100,7 @@ async def touch_covered(
         f"""WITH covered AS (
                 SELECT {_WHOSE}, batch_id, {obstacle(star, "$3")} AS obstacle
                 FROM ({entries_in(star, "$2::bigint[]")}) AS entry
-                WHERE {covers(star, "retraction_id = $1")}),
+                WHERE EXISTS {covering(star, "retraction_id = $1")}),
             touching AS (
                 INSERT INTO pg_temp.touched
                 SELECT {_WHOSE}, batch_id FROM covered WHERE obstacle IS NULL)

@@ -35,6 +35,7 @@ def _retention(value: Any) -> Any:
 Names = Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=1)]
 Markers = Annotated[tuple[Scalar, ...], BeforeValidator(listed)]
 Duration = Annotated[timedelta, Field(ge=timedelta(0)), BeforeValidator(_duration)]
+Description = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 Retention = Annotated[timedelta | Literal["forever"], BeforeValidator(_retention)]
 
 
@@ -82,6 +83,7 @@ class ColumnSpec(ReadingSpec):
     sql: str | None = None
     was: str | None = None
     personal: str | None = None
+    description: Description | None = None
 
 
 class AttributeSpec(ColumnSpec):
@@ -104,4 +106,5 @@ STORAGE_KEYS = {
     "required",
     "was",
     "personal",
+    "description",
 } | (AttributeSpec.model_fields.keys() - ColumnSpec.model_fields.keys())

@@ -54,6 +54,7 @@ class Columns:
         self.generated: list[Generated] = []
         self.references: list[Reference] = []
         self.date_keys: dict[str, str] = {}
+        self.descriptions: dict[str, str] = {}
 
     def name_references(self, *groups: Mapping[str, ColumnSpec]) -> None:
         """Before `add`, with all the table's specs.
@@ -87,6 +88,11 @@ class Columns:
             with at(f"{place}.{name}"):
                 made = self._expand(name, spec)
                 self.stored_as[name] = tuple(field.name for field in made)
+                if spec.description:
+                    described = [f"{name}_key", *self.stored_as[name]] if spec.dimension else [name]
+                    self.descriptions = (
+                        dict.fromkeys(described, spec.description) | self.descriptions
+                    )
                 for field in made:
                     if not (header and len(made) > 1 and _is_shared(field, header)):
                         self._keep(name, field, fields)
@@ -112,7 +118,7 @@ class Columns:
 
     def _expand(self, name: str, spec: ColumnSpec) -> list[Field]:
         if spec.sql is not None:
-            if spec.type is None or spec.model_fields_set - {"sql", "type", "was"}:
+            if spec.type is None or spec.model_fields_set - {"sql", "type", "was", "description"}:
                 raise ValueError("a column with sql takes a type and nothing else")
             self._claim(name, name)
             self.generated.append(Generated(name, spec.type, spec.sql))

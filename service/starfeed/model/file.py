@@ -11,6 +11,7 @@ from starfeed.model.column_spec import (
     AttributeSpec,
     ColumnSpec,
     ControlKey,
+    Description,
     Duration,
     Markers,
     Names,
@@ -61,6 +62,7 @@ class TableSpec(Section):
     timezone: str | None = None
     sources: tuple[SourceSpec, ...] = ()
     was: str | None = None
+    description: Description | None = None
 
 
 class DimensionSpec(TableSpec):

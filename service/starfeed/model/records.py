@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from starfeed.errors import RejectionError
 from starfeed.model.star import Reference, Star, Table
-from starfeed.model.values import TypeName, canonical, read_value
+from starfeed.model.values import canonical, read_value
 
 Key = tuple[Any, ...]
 Values = dict[str, Any]
@@ -16,19 +16,19 @@ Subject = tuple[str, str | None]  # a member or a fact: its table, and its key i
 Mention = tuple[int, Subject]  # with the number of a message that is about it
 
 # What a batch counts for each table.
-ACTIONS = (
-    "inserted",  # a new member's first version, or a fact row
-    "versioned",  # any other new version
-    "overwritten",  # rows whose values changed, an inferred row that is filled among them
-    "closed",  # open versions that ended
-    "moved",  # other versions whose span changed
-    "deleted",  # rows removed
-    "inferred",  # members made for a reference
-    "repointed",  # rows whose key into a dimension changed
-    "unchanged",  # records that changed no row
-    "late",  # records that arrived after a newer one
-    "ignored",  # values that differed from a type 0 column's
-)
+ACTIONS = {
+    "inserted": "new members' first versions, and new fact rows",
+    "versioned": "new versions of members that had one",
+    "overwritten": "rows whose values changed, such as an inferred member that arrived",
+    "closed": "current versions that ended",
+    "moved": "other versions whose start or end changed",
+    "deleted": "rows that were removed",
+    "inferred": "placeholders for members that are referred to and have not arrived",
+    "repointed": "rows that now point at another version of a member",
+    "unchanged": "records that changed no row",
+    "late": "records that arrived after a newer one",
+    "ignored": "values that differed from a type 0 column's",
+}
 CONFLICTS = "conflicts"  # Counted beside those, but not audited: each has its reject.
 
 
@@ -76,13 +76,9 @@ def key_text(key: Key) -> str:
 
 
 def key_of(table: Table, business_key: str) -> Key:
-    if len(table.key) == 1:
-        return (_key_part(business_key, *table.key_types.values()),)
-    return tuple(map(_key_part, json.loads(business_key), table.key_types.values()))
-
-
-def _key_part(text: str, kind: TypeName) -> Any:
-    return int(text) if kind in ("integer", "bigint") else read_value(text, kind, None, UTC)
+    parts = [business_key] if len(table.key) == 1 else json.loads(business_key)
+    kinds = table.key_types.values()
+    return tuple(read_value(p, kind, None, UTC) for p, kind in zip(parts, kinds, strict=True))
 
 
 class Pointer(NamedTuple):

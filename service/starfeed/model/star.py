@@ -16,6 +16,8 @@ from starfeed.model.values import NUMBERS, TypeName
 INFERRED_FROM = datetime(1900, 1, 1, tzinfo=UTC)
 UNKNOWN_KEY = 0
 DATE_TABLE = "dim_date"
+REMOVED_TABLE = "removed_row"
+FRESHNESS_TABLE = "freshness"
 BATCH_COLUMNS = ("inserted_batch_id", "updated_batch_id")
 SPAN_COLUMNS = ("valid_from", "valid_to", "is_current", "is_inferred")
 
@@ -58,6 +60,8 @@ class Table(ABC):
     zone: tzinfo  # of the times that have no offset
     is_live: bool  # some source of it has a queue
     deletes_all: bool  # every record is a delete
+    description: str | None
+    descriptions: dict[str, str]  # by stored column
     other_sources: tuple["Table", ...] = ()
     # Only a fact has these.
     as_of: str | None = None
@@ -75,6 +79,10 @@ class Table(ABC):
     @abstractmethod
     def row_key(self) -> tuple[str, ...]:
         """The columns by which a person would name one row."""
+
+    @property
+    def primary_key(self) -> tuple[str, ...]:
+        return self.row_key
 
     @property
     def views(self) -> tuple[str, ...]:
@@ -171,6 +179,10 @@ class Dimension(Table):
     @property
     def surrogate(self) -> str:
         return f"{self.name}_key"
+
+    @property
+    def primary_key(self) -> tuple[str, ...]:
+        return (self.surrogate,)
 
     @property
     def views(self) -> tuple[str, ...]:

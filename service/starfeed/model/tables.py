@@ -121,6 +121,8 @@ def _table(
         "zone": zone,
         "is_live": bool(spec.queue) or any(source.queue for source in spec.sources),
         "deletes_all": spec.deleted is True,
+        "description": spec.description,
+        "descriptions": columns.descriptions,
     }
 
 

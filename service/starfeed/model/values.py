@@ -107,6 +107,8 @@ def read_value(text: str, kind: TypeName, format: str | None, zone: tzinfo) -> A
         case "numeric":
             return _number(text, format)
         case "integer" | "bigint":
+            if len(text) < 10 and text.isascii() and text.isdigit():
+                return int(text)
             number = _number(text, format)
             if number != number.to_integral_value():
                 raise ValueError('is not a whole number; correct it, or use type = "numeric"')

@@ -60,7 +60,7 @@ async def erase(
         # Alone in the warehouse, so that no batch stores a reject between the search and the end.
         await attempt.lock_key(lock_id(star, "schema"))
         with suppress(TrialError):
-            async with transaction(connection, star, "erase", "", is_trial=dry_run) as batch:
+            async with transaction(connection, star, "erase", None, is_trial=dry_run) as batch:
                 erasure = await _erase(batch, Readers(star, settings), dimension, key, unseen)
         return erasure
 

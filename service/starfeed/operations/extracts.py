@@ -13,7 +13,7 @@ from starfeed.model.star import Dimension, Star, Table
 from starfeed.model.weight import ANY_WEIGHT
 from starfeed.pipeline.settle import imply
 from starfeed.postgres.connection import Connection, translated
-from starfeed.postgres.locks import lock_logs, lock_tables
+from starfeed.postgres.locks import Claim
 from starfeed.star.loading import members_at
 
 _PAGE = 2000
@@ -66,10 +66,11 @@ async def writing(
     trial_keys: Iterator[int] | None = None,
 ) -> AsyncIterator[Batch]:
     """A batch that has no envelopes."""
-    locks = lock_logs(star, [table], source) + lock_tables(star, [table])
+    claim = Claim.of(star, [table])
     with translated():
-        async with transaction(connection, star, source, locks) as batch:
-            batch.load_id, batch.trial_keys = load_id, trial_keys
+        async with transaction(connection, star, source, claim, trial_keys=trial_keys) as batch:
+            batch.load_id = load_id
+            await batch.lock_tables()
             yield batch
 
 

@@ -4,9 +4,10 @@ from typing import Any
 
 from starfeed.control.erased import read_erased_at
 from starfeed.control.log import SHELVES, read_logs
-from starfeed.history.entry import Entry
+from starfeed.history.entry import Entry, arrival_order
 from starfeed.model.records import Key, key_text
-from starfeed.model.star import SPAN_COLUMNS, Dimension, Star, Table
+from starfeed.model.star import BATCH_COLUMNS, SPAN_COLUMNS, Dimension, Star, Table
+from starfeed.model.zones import FIRST
 from starfeed.postgres.connection import Connection
 from starfeed.postgres.sql import listed, quote, star_table
 
@@ -23,7 +24,8 @@ async def read_history(
         rows = await _rows(connection, star, table, key)
         for name, shelf in zip(("changes", "retracted"), SHELVES, strict=True):
             logs = await read_logs(connection, star, table, {business_key: None}, shelf)
-            story[name] = list(map(_described, logs[business_key]))
+            late = _late(logs[business_key])
+            story[name] = [_described(each, each in late) for each in logs[business_key]]
         if not isinstance(table, Dimension):
             return story | {"rows": rows}
         return story | {
@@ -39,7 +41,7 @@ def is_known(story: dict[str, Any]) -> bool:
 
 async def _rows(connection: Connection, star: Star, table: Table, key: Key) -> list[dict[str, Any]]:
     names = [name for name in table.value_types if name not in table.key]
-    names += [*table.lookup_types, *(each.name for each in table.generated)]
+    names += [*table.lookup_types, *(each.name for each in table.generated), *BATCH_COLUMNS]
     order = table.row_key
     if isinstance(table, Dimension):
         names, order = [table.surrogate, *SPAN_COLUMNS, *names], ("valid_from",)
@@ -52,7 +54,17 @@ async def _rows(connection: Connection, star: Star, table: Table, key: Key) -> l
     return [dict(row) for row in rows]
 
 
-def _described(entry: Entry) -> dict[str, Any]:
+def _late(log: list[Entry]) -> set[Entry]:
+    """Those that arrived after one with a later time, in the same batch or an earlier one."""
+    late, latest = set(), FIRST
+    for entry in sorted((each for each in log if not each.is_implied), key=arrival_order):
+        if entry.effective_at < latest:
+            late.add(entry)
+        latest = max(latest, entry.effective_at)
+    return late
+
+
+def _described(entry: Entry, is_late: bool) -> dict[str, Any]:
     record, arrival = entry.record, entry.arrival
     lines = {"lines": record.lines, "removed_lines": record.removed_lines}
     return {
@@ -62,6 +74,7 @@ def _described(entry: Entry) -> dict[str, Any]:
         "message_number": arrival.message_number,
         "load_id": arrival.load_id,
         "deleted": record.deleted,
+        "late": is_late,
         "values": record.values,
     } | {name: given for name, given in lines.items() if given}
 

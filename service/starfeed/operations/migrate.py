@@ -89,7 +89,7 @@ async def _move_rows(connection: Connection, star: Star, evolution: Evolution) -
     optional = {r.dimension for t in star.tables.values() for r in t.references if r.optional}
     if not (optional or tables or evolution.losses):
         return
-    async with transaction(connection, star, "migrate", locks="") as batch:
+    async with transaction(connection, star, "migrate", claim=None) as batch:
         for dimension in star.dimensions.values():
             if dimension.name in optional:
                 await add_unknown_member(batch, dimension)

@@ -1,9 +1,8 @@
 """What the metrics, `status` and the console read. Each query's work has a bound."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -11,14 +10,12 @@ import asyncpg
 
 from starfeed.errors import StarfeedError
 from starfeed.model.records import ACTIONS
-from starfeed.model.star import UNKNOWN_KEY, Dimension, Star
+from starfeed.model.star import Star
 from starfeed.postgres.connection import Connection, connected
-from starfeed.postgres.sql import etl_table, listed, quote, star_table
+from starfeed.postgres.sql import etl_table, star_table
 from starfeed.settings import MAX_KEY
 
 _STATEMENT_SECONDS = 10
-_SEARCH_SECONDS = 0.5
-_SEARCH_STRIDE = 50_000
 
 
 @asynccontextmanager
@@ -73,13 +70,17 @@ async def last_commits(
     return {row[0]: row[1] for row in rows}
 
 
-async def inferred_members(connection: Connection, star: Star) -> dict[str, int]:
-    return {
-        dimension.table: await connection.fetchval(
-            f"SELECT count(*) FROM {star_table(star, dimension.table)} WHERE is_inferred"
-        )
-        for dimension in star.dimensions.values()
-    }
+async def inferred_members(connection: Connection, star: Star) -> dict[str, int | None]:
+    """None for a table that someone has locked, since that is just when the rest is wanted."""
+    counts: dict[str, int | None] = dict.fromkeys(each.table for each in star.dimensions.values())
+    for table in counts:
+        with suppress(asyncpg.LockNotAvailableError):
+            async with connection.transaction():
+                await connection.execute("SET LOCAL lock_timeout = '200ms'")
+                counts[table] = await connection.fetchval(
+                    f"SELECT count(*) FROM {star_table(star, table)} WHERE is_inferred"
+                )
+    return counts
 
 
 async def unread_elements(connection: Connection, star: Star) -> list[dict[str, Any]]:
@@ -97,7 +98,7 @@ async def list_batches(
     # A range, for the reason given in `last_commits`.
     of_source = "source >= $3 AND (source, batch_id) < ($3, $2) ORDER BY source DESC,"
     rows = await connection.fetch(
-        f"""SELECT batch_id, source, finished_at,
+        f"""SELECT batch_id, source, load_id, finished_at,
                    date_part('epoch', finished_at - started_at) AS seconds,
                    messages, repeats, rejects, skipped
             FROM {etl_table(star, "batch")}
@@ -131,41 +132,3 @@ async def activity(
             *(start, end, step.total_seconds()),
         )
     return [dict(row) for row in rows]
-
-
-async def find_versions(
-    connection: Connection,
-    star: Star,
-    dimension: Dimension,
-    column: str,
-    text: str,
-    limit: int,
-    before: int = MAX_KEY,
-) -> tuple[list[dict[str, Any]], int | None]:
-    """Versions whose `column` has `text` in it, and the key to go on from if some are unread.
-
-    No index helps, so the table is read in strides, highest key first, for a short time.
-    """
-    table, surrogate = star_table(star, dimension.table), quote(dimension.surrogate)
-    names = [dimension.surrogate, *dimension.fields, "valid_from", "valid_to"]
-    found: list[dict[str, Any]] = []
-    deadline = time.monotonic() + _SEARCH_SECONDS
-    while True:
-        low = await connection.fetchval(
-            f"""SELECT {surrogate} FROM {table} WHERE {surrogate} < $1
-                ORDER BY 1 DESC OFFSET {_SEARCH_STRIDE} LIMIT 1""",
-            before,
-        )
-        rows = await connection.fetch(
-            f"""SELECT {listed(names)} FROM {table}
-                WHERE {surrogate} >= $1 AND {surrogate} < $2 AND {surrogate} <> {UNKNOWN_KEY}
-                    AND strpos(lower({quote(column)}::text), lower($3)) > 0
-                ORDER BY 1 DESC LIMIT $4""",
-            *(-MAX_KEY if low is None else low, before, text, limit + 1 - len(found)),
-        )
-        found += map(dict, rows)
-        if len(found) > limit:
-            return found[:limit], found[limit - 1][dimension.surrogate]
-        if low is None or time.monotonic() > deadline:
-            return found, low
-        before = low

@@ -25,7 +25,7 @@ from starfeed.pipeline.keeping import close_erasure, keep, skipped_mentions
 from starfeed.pipeline.refusals import Readings, apply_all_but_refused
 from starfeed.pipeline.rejects import store_rejects
 from starfeed.postgres.connection import ConflictError, Connection, translated
-from starfeed.postgres.locks import lock_logs, lock_tables
+from starfeed.postgres.locks import Claim
 from starfeed.telemetry import metrics
 
 _arrival = partial(tuple.__new__, Arrival)  # Twice as quick as `Arrival` itself.
@@ -34,6 +34,7 @@ _arrival = partial(tuple.__new__, Arrival)  # Twice as quick as `Arrival` itself
 @dataclass
 class Outcome:
     batch: Batch
+    records: int = 0
     rejects: list[Reject] = field(default_factory=list)  # in the order of their envelopes
     unread: Counter[str] = field(default_factory=Counter)  # by path
     first_unread: list[str] = field(default_factory=list)  # paths that a queue had never carried
@@ -47,6 +48,7 @@ class Intake:
     envelopes: Sequence[Envelope]
     now: datetime  # from which `max_future` counts
     repeats: int = 0  # messages before these that an earlier batch committed
+    queue: str | None = None  # if a worker supplies it
     checkpoint: Checkpoint | None = None  # of a queue that has one worker at a time
     load_id: int | None = None
     trial_keys: Iterator[int] | None = None  # see `Batch`
@@ -77,18 +79,20 @@ async def _commit(
         {origin for origin, _ in groupby(map(attrgetter("origin"), intake.envelopes))},
     )
     tables = {table for origin in origins for table in origin.tables(star)}
-    locks = lock_logs(star, tables, intake.source)
+    claim, trial_keys = Claim.of(star, tables), intake.trial_keys
     # Savepoints cost round trips, so they are used only once something has been refused.
     is_careful = False
     while True:
         try:
             with translated():
-                async with transaction(connection, star, intake.source, locks) as batch:
+                async with transaction(
+                    connection, star, intake.source, claim, trial_keys=trial_keys
+                ) as batch:
                     last = intake.outcome
                     if last and await was_committed(connection, star, last.batch.commit):
                         raise _CommittedError
-                    batch.table_locks, batch.is_careful = lock_tables(star, tables), is_careful
-                    batch.load_id, batch.trial_keys = intake.load_id, intake.trial_keys
+                    batch.load_id, batch.queue = intake.load_id, intake.queue
+                    batch.is_careful = is_careful
                     intake.outcome = await _Attempt(batch, readers, intake, is_heavy).run()
         except ConflictError:
             metrics.DEADLOCKS.inc()
@@ -203,6 +207,7 @@ class _Attempt:
             del readings[number]
         for number, (reading, arrival) in readings.items():
             self._accepted.append((envelopes[number], arrival))
+            self._outcome.records += len(reading.records)
             if reading.skipped or reading.unread:
                 batch.skipped += reading.skipped
                 unread.setdefault(envelopes[number].origin.queue, Counter()).update(reading.unread)

@@ -14,10 +14,10 @@ from starfeed.sandbox.blocking import run_blocking
 
 
 @contextmanager
-def fresh_database(admin_url: str) -> Iterator[str]:
+def fresh_database(admin_url: str, options: str = "") -> Iterator[str]:
     """Yield the URL of a new database. The user of `admin_url` needs CREATEDB."""
     name = _new_name()
-    run_blocking(_execute(admin_url, f"CREATE DATABASE {name}"))
+    run_blocking(_execute(admin_url, f"CREATE DATABASE {name} {options}"))
     try:
         yield _with_path(admin_url, name)
     finally:

@@ -8,9 +8,9 @@ from sqlalchemy.schema import AddConstraint, CreateColumn, CreateIndex, CreateTa
 
 from starfeed.model.star import DATE_TABLE, Dimension, Fact, Star, Table
 from starfeed.postgres.sql import quote, star_table
-from starfeed.schema import logged
+from starfeed.schema import logged, readers
 from starfeed.schema.retyping import WIDENINGS, Retyping
-from starfeed.schema.tables import ddl, star_tables, view_ddl
+from starfeed.schema.tables import batch_index, ddl, star_tables, view_ddl
 
 _Why = Mapping[tuple[str, str], str]  # a table's column can't change its type
 
@@ -21,6 +21,9 @@ class Evolution:
     statements: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)  # each needs --allow-destructive
     created: list[str] = field(default_factory=list)  # names that must be free
+    # Tables and views, and (table, column), that are made or made again. They have no comments.
+    made: set[str] = field(default_factory=set)
+    added: set[tuple[str, str]] = field(default_factory=set)
     replaced_views: list[str] = field(default_factory=list)  # their grants must be put back
     # Generated columns that are dropped and added again, by table. Their indexes must be put back.
     remade: list[tuple[str, str]] = field(default_factory=list)
@@ -33,7 +36,9 @@ class Evolution:
     stale_queues: list[str] = field(default_factory=list)  # which call for `reprocess`
 
 
-def evolve(old: Star | None, new: Star, obstacles: Mapping[Retyping, str | None]) -> Evolution:
+def evolve(
+    old: Star | None, new: Star, obstacles: Mapping[Retyping, str | None], is_format_1: bool
+) -> Evolution:
     """`obstacles` has each change of type, and why it can't be carried out, if it can't."""
     before = old.tables if old else {}
     why = {(each.table.table, each.name): text for each, text in obstacles.items() if text}
@@ -47,12 +52,17 @@ def evolve(old: Star | None, new: Star, obstacles: Mapping[Retyping, str | None]
     evolution.converted = [r for r, text in obstacles.items() if not text and r.table.table in kept]
     add = evolution.statements.append
     tables = star_tables(new)
-    old_extras = _extras(old, star_tables(old), kept) if old else {}
+    old_extras = _extras(old, star_tables(old), kept, is_format_1) if old else {}
     new_extras = _extras(new, tables, kept)
     evolution.statements += [drop for key, (_, drop) in old_extras.items() if key not in new_extras]
     if old is None:
         evolution.created.append(DATE_TABLE)
         add(ddl(CreateTable(tables[DATE_TABLE])))
+    if old is None or is_format_1:
+        evolution.created += readers.NAMES
+        evolution.statements += readers.create_tables(new)
+    if old is None or is_format_1 or old.queues.keys() != new.queues.keys():
+        evolution.statements += readers.list_queues(new)
     for table in reversed(before.values()):
         if table.table not in kept:
             _drop(evolution, new, table, why)
@@ -66,6 +76,7 @@ def evolve(old: Star | None, new: Star, obstacles: Mapping[Retyping, str | None]
                 evolution.repointed.append(table)
             continue
         names = [name, *table.views]
+        evolution.made.update(names)
         evolution.created += [] if name in before else names
         add(ddl(CreateTable(tables[name])))
         evolution.statements += view_ddl(new, table)
@@ -95,7 +106,7 @@ def _has_new_parent(evolution: Evolution, star: Star, table: Table) -> bool:
 
 
 def _extras(
-    star: Star, tables: dict[str, sa.Table], kept: set[str]
+    star: Star, tables: dict[str, sa.Table], kept: set[str], is_format_1: bool = False
 ) -> dict[object, tuple[str, str]]:
     """Indexes and foreign keys, as (create, drop). Equal keys mean that one can stay."""
     extras: dict[object, tuple[str, str]] = {}
@@ -103,6 +114,8 @@ def _extras(
         table = tables[name]
         types = model.value_types
         for index in sorted(table.indexes, key=lambda each: str(each.name)):
+            if is_format_1 and index.name == batch_index(model):
+                continue
             make = ddl(CreateIndex(index))
             drop = f"DROP INDEX IF EXISTS {star_table(star, str(index.name))}"
             as_of = model.as_of and types[model.as_of]
@@ -137,6 +150,7 @@ def _drop(evolution: Evolution, star: Star, table: Table, why: _Why) -> None:
     evolution.statements += [f"DROP VIEW IF EXISTS {star_table(star, v)}" for v in table.views]
     evolution.statements.append(f"DROP TABLE {star_table(star, table.table)}")
     evolution.statements += logged.forget_table(star, table.table, with_erased=not again)
+    evolution.statements.append(readers.forget_removed(star, table))
 
 
 def _since(why: _Why, table: Table, *names: str) -> str:
@@ -184,6 +198,7 @@ def _alter(
     add, alter = evolution.statements.append, f"ALTER TABLE {star_table(star, new.table)}"
     for view in new.views if dropped or changed else ():
         evolution.replaced_views.append(view)
+        evolution.made.add(view)
         add(f"DROP VIEW IF EXISTS {star_table(star, view)}")
     for name in dropped:
         add(f"{alter} DROP COLUMN {quote(name)}")
@@ -194,6 +209,7 @@ def _alter(
             using = f" USING {cast if retyping.is_key else 'NULL'}"
         add(f"{alter} ALTER COLUMN {quote(name)} TYPE {new_types[name]}{using}")
     for name in added:
+        evolution.added.add((new.table, name))
         add(f"{alter} ADD COLUMN {ddl(CreateColumn(table.c[name]))}")
     if dropped or changed or added:
         evolution.statements += view_ddl(star, new)

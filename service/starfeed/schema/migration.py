@@ -14,6 +14,7 @@ from starfeed.model.load import stored_model
 from starfeed.model.star import Dimension, Star
 from starfeed.postgres.connection import Connection
 from starfeed.postgres.sql import quote, star_table
+from starfeed.schema.comments import comment_statements
 from starfeed.schema.evolution import Evolution, evolve
 from starfeed.schema.renames import Renaming, rename
 from starfeed.schema.rereading import stale_queues
@@ -35,7 +36,7 @@ async def plan_migration(
             f"this etl_schema has the control tables of the star in schema {old.schema!r}; "
             "set schema back to that, or give the new star an etl_schema of its own"
         )
-    renaming = rename(old, star) if old else Renaming(star)
+    renaming = rename(old, star, is_format_1) if old else Renaming(star)
     obstacles: dict[Retyping, str | None] = {}
     for retyping in retypings(renaming.star, star):
         obstacles[retyping] = (
@@ -43,7 +44,7 @@ async def plan_migration(
             if is_format_1
             else await obstacle(connection, renaming, retyping)
         )
-    evolution = evolve(old and renaming.star, star, obstacles)
+    evolution = evolve(old and renaming.star, star, obstacles, is_format_1)
     if old and not is_format_1:
         evolution.stale_queues = stale_queues(old, star, evolution.kept)
     freed = {was for (name, column), was in renaming.stored.items() if was != name and not column}
@@ -59,6 +60,7 @@ async def plan_migration(
     for view in evolution.replaced_views:
         evolution.statements += await _grants(connection, renaming, view)
     evolution.statements += await _indexes(connection, renaming, evolution.remade)
+    evolution.statements += await comment_statements(connection, old, star, renaming, evolution)
     old_range = stored.key_range if stored else None
     new_range = str(key_range) if key_range else old_range
     for dimension in star.dimensions.values() if new_range else ():

@@ -12,7 +12,7 @@ from starfeed.model.field import Field
 from starfeed.model.file import DimensionSpec, FactSpec, TableSpec
 from starfeed.model.star import Dimension, Star, Table
 from starfeed.postgres.sql import quote, star_table
-from starfeed.schema import logged
+from starfeed.schema import logged, readers
 from starfeed.schema.tables import star_tables
 
 T = TypeVar("T", bound=Table)
@@ -61,7 +61,7 @@ def moves(
     return names
 
 
-def rename(old: Star, new: Star) -> Renaming:
+def rename(old: Star, new: Star, is_format_1: bool) -> Renaming:
     parents = moves("dimensions", old.file.dimensions, new.file.dimensions)
     facts = moves("facts", old.file.facts, new.file.facts)
     star = replace(old, dimensions={}, facts={})
@@ -82,6 +82,11 @@ def rename(old: Star, new: Star) -> Renaming:
         names = zip((after.table, *after.views), (before.table, *before.views), strict=True)
         renaming.stored |= {(name, None): was for name, was in names}
         renaming.statements += _statements(star, before, after, columns)
+        if not is_format_1 and (before.table, before.primary_key) != (
+            after.table,
+            after.primary_key,
+        ):
+            renaming.statements.append(readers.rename_removed(star, before, after))
         renaming.statements += _parts(star, built[0][before.table], built[1][after.table], columns)
     return renaming
 

@@ -10,7 +10,7 @@ from starfeed.schema.renames import columns_of, moves
 
 # Keys that change no record, or at most decide whether a message is rejected.
 _COLUMN_KEYS = STORAGE_KEYS - {"type", "dimension"} | {"min", "max", "pattern", "max_length"}
-_TABLE_KEYS = {"was", "key", "as_of", "max_future", "first_valid_from", "columns"}
+_TABLE_KEYS = {"was", "key", "as_of", "max_future", "first_valid_from", "columns", "description"}
 _QUEUE_KEYS = {"exchange", "routing_key", "unread", "keep_messages"}
 
 

@@ -67,6 +67,11 @@ def star_tables(star: Star) -> dict[str, sa.Table]:
     return tables
 
 
+def batch_index(fact: Table) -> str:
+    """For incremental readers. On a dimension, one would make each type 1 change cost more."""
+    return _name(fact.table, "updated_batch_id", "idx")
+
+
 def _name(*parts: str) -> str:
     """Unique for its parts, and never longer than PostgreSQL's 63 bytes."""
     digest = blake2b("\0".join(parts).encode(), digest_size=3).hexdigest()
@@ -130,6 +135,7 @@ def _fact(metadata: sa.MetaData, fact: Fact) -> sa.Table:
         *_body(fact, fact.row_key),
         *_batch_ids(),
         sa.PrimaryKeyConstraint(*fact.row_key, name=_name(fact.table, "pkey")),
+        sa.Index(batch_index(fact), "updated_batch_id"),
         quote=True,
     )
 

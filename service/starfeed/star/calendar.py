@@ -31,14 +31,20 @@ DATE_COLUMNS = {
 
 async def add_years(batch: Batch, years: Iterable[int]) -> None:
     table = star_table(batch.star, DATE_TABLE)
+    missing = await batch.fetch(
+        f"""SELECT wanted FROM unnest($1::integer[]) AS wanted WHERE NOT EXISTS (
+                SELECT FROM {table} WHERE date_key = wanted * 10000 + 101) ORDER BY 1""",
+        [(year,) for year in years],
+    )
+    if not missing:
+        return
+    await batch.wait_to_write(DATE_TABLE)
     batch.counts[DATE_TABLE]["inserted"] += await batch.write(
         f"""INSERT INTO {table} ({listed([*DATE_COLUMNS, *BATCH_COLUMNS])})
             SELECT {", ".join(sql for _, sql in DATE_COLUMNS.values())}, $1::bigint, $1::bigint
-            FROM (SELECT year FROM unnest($2::integer[]) AS year WHERE NOT EXISTS (
-                      SELECT FROM {table} AS known WHERE known.date_key = year.year * 10000 + 101)
-                  OFFSET 0) AS missing,
+            FROM unnest($2::integer[]) AS year,
                  generate_series(make_date(year, 1, 1)::timestamp,
                                  make_date(year, 12, 31)::timestamp, '1 day') AS day
             ON CONFLICT DO NOTHING""",
-        [(year,) for year in sorted(years)],
+        missing,
     )

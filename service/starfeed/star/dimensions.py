@@ -27,8 +27,8 @@ async def write_plan(batch: Batch, plan: Plan) -> None:
         ):
             version.key = key
     if plan.deletes:
-        await batch.connection.execute(
-            f"DELETE FROM {table} WHERE {quote(surrogate)} = ANY($1::bigint[])", plan.deletes
+        await batch.remove_rows(
+            dimension, f"WHERE {quote(surrogate)} = ANY($1::bigint[])", plan.deletes
         )
     # Old rows close before new ones open: a member has one current row at every moment.
     await batch.write(

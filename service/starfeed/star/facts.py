@@ -86,11 +86,12 @@ async def _replace(
     rows = await _rows(batch, fact, records, types)
     # The first columns of a row are its `row_key`.
     row_key = {name: types[name] for name in fact.row_key}
-    removed = await batch.connection.fetch(
-        f"""DELETE FROM {table} AS fact USING (
+    removed = await batch.remove_rows(
+        fact,
+        f"""USING (
                 SELECT {listed(row_key, "fact")} {_rows_of_keys(batch.star, fact)}
                 EXCEPT SELECT * FROM {unnest(row_key, len(fact.key) + 1)}) AS surplus
-            WHERE {same(row_key, "fact", "surplus")} RETURNING {listed(fact.key, "fact")}""",
+            WHERE {same(row_key, "doomed", "surplus")}""",
         *columns(record.key for record in records),
         *([row[number] for row in rows] for number in range(len(row_key))),
     )
@@ -110,7 +111,8 @@ async def _replace(
     )
     counts["deleted"] += len(removed)
     counts.update("inserted" if row[0] else "overwritten" for row in written)
-    counts["unchanged"] += len(records) - len({*map(tuple, removed), *(r[1:] for r in written)})
+    changed = {row[: len(fact.key)] for row in removed} | {row[1:] for row in written}
+    counts["unchanged"] += len(records) - len(changed)
 
 
 async def _rows(

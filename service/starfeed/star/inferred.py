@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from starfeed.control.batch import Batch
 from starfeed.model.records import Key
 from starfeed.model.star import Dimension, Table
-from starfeed.postgres.sql import affected, has_key, quote, star_table, unnest_keys
+from starfeed.postgres.sql import has_key, quote, star_table, unnest_keys
 from starfeed.star.versions import unreferenced
 
 
@@ -32,10 +32,6 @@ async def drop_unreferenced(batch: Batch, dimension: Dimension, keys: Sequence[i
     """Of these rows, the inferred ones. The batch must hold the dimension's lock alone."""
     if not keys:
         return 0
-    status = await batch.connection.execute(
-        f"""DELETE FROM {star_table(batch.star, dimension.table)} AS version
-            WHERE {quote(dimension.surrogate)} = ANY($1::bigint[]) AND is_inferred
-            {unreferenced(batch.star, dimension)}""",
-        keys,
-    )
-    return affected(status)
+    chosen = f"WHERE {quote(dimension.surrogate)} = ANY($1::bigint[]) AND is_inferred"
+    condition = f"{chosen} {unreferenced(batch.star, dimension)}"
+    return len(await batch.remove_rows(dimension, condition, keys))

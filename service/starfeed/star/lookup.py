@@ -138,6 +138,7 @@ async def _add_placeholders(
     columns = await member_columns(batch, dimension, [(key, placeholder) for key in keys])
     types = dimension.value_types | dimension.lookup_types
     span = ("valid_from", "is_current", "is_inferred")
+    await batch.wait_to_write(dimension.table)
     return await batch.write(
         f"""INSERT INTO {star_table(batch.star, dimension.table)}
                 ({listed([dimension.surrogate, *types, *span, *BATCH_COLUMNS])})

@@ -79,11 +79,9 @@ async def repoint_all(batch: Batch, table: Table) -> None:
 
 async def drop_unknown_member(batch: Batch, dimension: Dimension) -> None:
     """Unless rows from before a required reference was added point at it."""
-    status = await batch.connection.execute(
-        f"""DELETE FROM {star_table(batch.star, dimension.table)} AS version
-            WHERE {is_unknown(dimension)} {unreferenced(batch.star, dimension)}"""
-    )
-    batch.counts[dimension.table]["deleted"] += affected(status)
+    condition = f"WHERE {is_unknown(dimension)} {unreferenced(batch.star, dimension)}"
+    removed = await batch.remove_rows(dimension, condition)
+    batch.counts[dimension.table]["deleted"] += len(removed)
 
 
 async def reset_placeholders(batch: Batch, dimension: Dimension) -> None:

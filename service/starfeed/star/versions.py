@@ -29,10 +29,10 @@ def is_unknown(dimension: Dimension) -> str:
 
 
 def unreferenced(star: Star, dimension: Dimension) -> str:
-    """Further conditions, which hold if no row points at the row `version`."""
+    """Further conditions, which hold if no row points at the row `doomed`."""
     return " ".join(
         f"""AND NOT EXISTS (SELECT FROM {star_table(star, table.table)} AS linked
-                WHERE linked.{quote(reference.column)} = version.{quote(dimension.surrogate)})"""
+                WHERE linked.{quote(reference.column)} = doomed.{quote(dimension.surrogate)})"""
         for table, reference in star.pointing_at(dimension)
     )
 

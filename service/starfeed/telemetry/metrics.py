@@ -26,6 +26,7 @@ TABLE_EVENTS = {
     "repointed": Counter("starfeed_repointed_rows", "Rows moved to another version.", _TABLE),
     "ignored": Counter("starfeed_ignored_changes", "Changes to type 0 columns.", _TABLE),
 }
+RECORDS = Counter("starfeed_records", "Records that loaded messages gave.", _QUEUE)
 SKIPPED = Counter("starfeed_skipped_records", "Records that `where` passed over.", _QUEUE)
 UNREAD = Counter("starfeed_unread_elements", "Elements that the model doesn't read.", _QUEUE)
 RECONNECTS = Counter("starfeed_reconnects", "Attempts to reach a server again.", ["server"])
@@ -57,6 +58,10 @@ LAST_CHECK = Gauge(
     _QUEUE,
 )
 QUEUE_DEPTH = Gauge("starfeed_queue_depth", "Messages that wait in the broker.", _QUEUE)
+IN_HAND = Gauge("starfeed_messages_in_hand", "Messages received and not yet committed.", _QUEUE)
+STALLED = Gauge(
+    "starfeed_stalled_seconds", "How long it has been waiting for PostgreSQL; 0 under 5 s.", _QUEUE
+)
 ACTIVE = Gauge("starfeed_active", "1 while consuming the queue, 0 on standby or away.", _QUEUE)
 RETURNS = Gauge(
     "starfeed_delivery_returns", "How often the broker took back the message in hand.", _QUEUE
@@ -77,7 +82,7 @@ def start_series(star: Star, queues: Iterable[str]) -> None:
         for outcome in OUTCOMES:
             MESSAGES.labels(queue, outcome)
         for metric in (
-            *(SKIPPED, UNREAD, BATCH_MESSAGES, BATCH_SECONDS, LATENCY),
+            *(RECORDS, SKIPPED, UNREAD, BATCH_MESSAGES, BATCH_SECONDS, LATENCY),
             *(LAST_COMMIT, LAST_CHECK, QUEUE_DEPTH, ACTIVE, RETURNS, OPEN_REJECTS),
         ):
             metric.labels(queue)

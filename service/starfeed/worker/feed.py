@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
 from starfeed.broker.client import Client
-from starfeed.broker.consumer import Consumer
+from starfeed.broker.consumer import Answer, Consumer
 from starfeed.broker.delivery import Delivery
 from starfeed.control.checkpoints import Position
 
@@ -30,6 +30,13 @@ class Feed:
     def backlog(self) -> int | None:
         """Messages that wait in the broker, if it has said."""
         return self.consumer.depth.ready if self.consumer.depth else None
+
+    def own_share(self, answer: Answer) -> Answer | None:
+        """With what this consumer has yet to get, and how many consumers may hold the rest.
+
+        None if that isn't known: here, a message that is still unsent may go to any of them.
+        """
+        return None if answer.depth.ready else answer
 
     async def first_batches(self, take: Take) -> AsyncGenerator[tuple[list[Delivery], int], None]:
         """Those that may have been committed before, each with how many of its deliveries were."""

@@ -47,17 +47,17 @@ class QueueLoader:
 
     async def set_clock(self, connection: Connection) -> None:
         """Before anything is read."""
-        self._clock = Clock(await clock(connection))
+        self.clock = Clock(await clock(connection))
 
     def parse(self, deliveries: Sequence[Delivery]) -> None:
         """Makes their envelopes, and decodes those ahead of their batch that are light together."""
-        now, decode = self._clock.at(ticks()), self._readers.decode_if_light
+        now, decode = self.clock.at(ticks()), self._readers.decode_if_light
         received, received_at = None, now
         for delivery in deliveries:
             if delivery.envelope:
                 continue
             if delivery.received != received:  # Most come off the socket together.
-                received, received_at = delivery.received, self._clock.at(delivery.received)
+                received, received_at = delivery.received, self.clock.at(delivery.received)
             delivery.envelope = envelope = self._envelope(delivery, received_at)
             if self._weight_ahead < LIGHT and not envelope.decoded:
                 envelope.decoded = decoded = decode(envelope, now)
@@ -77,8 +77,9 @@ class QueueLoader:
             delivery.envelope.is_displaced = delivery.is_displaced
             envelopes.append(delivery.envelope)
             delivery.envelope = None
-        now = self._clock.at(ticks())
-        return Pending(deliveries, Intake(self._origin.queue, envelopes, now, committed))
+        now = self.clock.at(ticks())
+        queue = self._origin.queue
+        return Pending(deliveries, Intake(queue, envelopes, now, committed, queue))
 
     def _envelope(self, delivery: Delivery, received_at: datetime) -> Envelope:
         properties = delivery.properties
@@ -112,7 +113,7 @@ class QueueLoader:
         unanswered, asked = pending.batch, ticks()
         batch = (await ingest(connection, self._readers, intake)).batch
         if batch is not unanswered:
-            self._clock.correct(batch.started_at, asked)
+            self.clock.correct(batch.started_at, asked)
         if deliveries:
             self.position = Position(batch.batch_id, deliveries[-1].stream_offset())
         return batch

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from starfeed.broker.addresses import HEARTBEAT_SECONDS
 from starfeed.broker.client import Client, answered
-from starfeed.broker.consumer import STOP_CONSUMERS, Consumer
+from starfeed.broker.consumer import STOP_CONSUMERS, Answer, Consumer
 from starfeed.broker.delivery import Delivery
 from starfeed.broker.queues import Depth, prompt_depth
 from starfeed.control import consumers
@@ -90,6 +90,9 @@ class OrderedFeed(Feed):
     def backlog(self) -> int | None:
         depth = self.consumer.depth or self._waiting
         return depth.ready if depth else None
+
+    def own_share(self, answer: Answer) -> Answer:
+        return answer._replace(depth=Depth(answer.depth.ready, 1))
 
     async def first_batches(self, take: Take) -> AsyncGenerator[tuple[list[Delivery], int], None]:
         async with aclosing(catch_up(self.consumer, self._checkpoint, take)) as batches:

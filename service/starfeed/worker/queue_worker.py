@@ -6,14 +6,16 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 import structlog
 
 from starfeed.broker import client as broker
 from starfeed.broker.consumer import Consumer
-from starfeed.broker.delivery import Delivery
+from starfeed.broker.delivery import Delivery, ticks
 from starfeed.broker.queues import declare, find, is_stream
 from starfeed.control.batch import Batch
+from starfeed.control.stalls import note_stall
 from starfeed.control.stored import read_stored, require_current
 from starfeed.errors import OutageError
 from starfeed.model.star import Star
@@ -65,12 +67,23 @@ class QueueWorker:
         self._log = structlog.get_logger().bind(queue=queue)
         self._amqp_url = shared.settings.amqp
         self._loader = QueueLoader(shared.star, queue, shared.settings)
-        self._session = Session(shared.settings.database, lambda: shared.health.beat(queue))
+        self._session = Session(
+            shared.settings.database, lambda: shared.health.beat(queue), self._note_stall
+        )
         self._lease = Lease(self._session, shared.star, queue)
         self._housekeeping = Housekeeping(self._session, shared.star, queue)
         self._feed: Feed | None = None
         self._failures = 0
         self.returns = 0  # how often the broker had taken back the messages in hand
+        metrics.IN_HAND.labels(queue).set_function(self._in_hand)
+        metrics.STALLED.labels(queue).set_function(self._session.stalled_seconds)
+
+    def _in_hand(self) -> int:
+        return feed.consumer.in_hand if (feed := self._feed) else 0
+
+    async def _note_stall(self, connection: Connection, session: int) -> None:
+        waited = timedelta(seconds=self._session.stalled_seconds())
+        await note_stall(connection, self._star, self.queue, session, waited, self._in_hand())
 
     def wake(self) -> None:
         if self._feed:
@@ -136,6 +149,7 @@ class QueueWorker:
         self.returns = 0
         await self._stand_by(feed)
         self._loader.has_checkpoint, self._loader.position = feed.has_lease, feed.position
+        self._housekeeping.begin(self._loader.clock)
         self._log.info("consuming")
         self._shared.health.report(self.queue, None)
         metrics.ACTIVE.labels(self.queue).set(1)
@@ -146,12 +160,18 @@ class QueueWorker:
             while True:
                 if deliveries := await self._take(feed):
                     await self._load(feed, deliveries)
-                elif self._shared.drain and await feed.consumer.is_quiet():
+                elif self._shared.drain and await self._is_drained(feed):
                     break
         # Without the broker's word, the next worker takes this stop for a crash, which is safe.
         with suppress(OutageError):
             await feed.stop()
         raise _DoneError
+
+    async def _is_drained(self, feed: Feed) -> bool:
+        asked = ticks()
+        if is_quiet := await feed.consumer.is_quiet():
+            await self._housekeeping.note_drained(feed, asked)
+        return is_quiet
 
     async def _stand_by(self, feed: Feed) -> None:
         announced = False

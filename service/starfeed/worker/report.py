@@ -27,6 +27,7 @@ def report_commit(queue: str, pending: Pending, batch: Batch, seconds: float) ->
         metrics.count_rows(table, counts)
         if counts[CONFLICTS]:
             log.warning("conflict", queue=queue, table=table, records=counts[CONFLICTS])
+    metrics.RECORDS.labels(queue).inc(outcome.records)
     metrics.SKIPPED.labels(queue).inc(batch.skipped)
     metrics.UNREAD.labels(queue).inc(outcome.unread.total())
     metrics.OPEN_REJECTS.labels(queue).inc(batch.rejects)
@@ -56,7 +57,8 @@ async def report_backlog(connection: Connection, star: Star, queue: str) -> None
     if moment := (await last_commits(connection, star, [queue]))[queue]:
         metrics.LAST_COMMIT.labels(queue).set(moment.timestamp())
     for table, count in (await inferred_members(connection, star)).items():
-        metrics.INFERRED.labels(table).set(count)
+        if count is not None:
+            metrics.INFERRED.labels(table).set(count)
     for table, count in (await count_waiting(connection, star)).items():
         metrics.WAITING.labels(table).set(count)
     metrics.LAST_CHECK.labels(queue).set_to_current_time()

@@ -13,6 +13,8 @@ from starfeed.postgres.errors import CrowdedError
 from starfeed.postgres.hosts import CONNECT_SECONDS, Host
 
 T = TypeVar("T")
+# Gets the second connection, and the tag of the session that is slow.
+OnStall = Callable[[Connection, int], Awaitable[None]]
 
 _PATIENCE_SECONDS = 5
 _RETRY_SECONDS = 30
@@ -33,7 +35,7 @@ class _Cut(NamedTuple):
 
 class _Verdict(Enum):
     WORKING = auto()
-    STALLED = auto()
+    SILENT = auto()
     NO_ANSWER = auto()
 
 
@@ -42,9 +44,10 @@ class Session:
     slow, a second connection asks the same server whether it is still at work on it.
     """
 
-    def __init__(self, url: str, beat: Callable[[], None]) -> None:
+    def __init__(self, url: str, beat: Callable[[], None], on_stall: OnStall) -> None:
         self._url = url
-        self._beat = beat
+        self._beat, self._on_stall = beat, on_stall
+        self._slow_since: float | None = None
         self._link: _Link | None = None
         self._cut: _Cut | None = None
 
@@ -70,6 +73,11 @@ class Session:
             self._link.connection.terminate()
             self._link = None
 
+    def stalled_seconds(self) -> float:
+        """How long the work in hand has taken, once that is slow."""
+        since = self._slow_since
+        return 0 if since is None else time.monotonic() - since
+
     async def run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         link = self._link
         assert link is not None
@@ -78,12 +86,14 @@ class Session:
         try:
             while not (await asyncio.wait([task], timeout=_PATIENCE_SECONDS))[0]:
                 self._beat()
-                verdict = await _check(link)
+                self._slow_since = started
+                verdict = await _check(link, self._on_stall)
                 if not task.done():
                     self._judge(verdict, started)
             with translated():
                 return task.result()
         finally:
+            self._slow_since = None
             self._beat()
             if not task.done():
                 # Cut first: on a live socket, a cancelled statement waits for the server.
@@ -92,7 +102,7 @@ class Session:
                 await asyncio.gather(task, return_exceptions=True)
 
     def _judge(self, verdict: _Verdict, started: float) -> None:
-        if verdict is _Verdict.STALLED:
+        if verdict is _Verdict.SILENT:
             raise OutageError(SERVER, "the connection went silent")
         if verdict is _Verdict.NO_ANSWER:
             # A pooler with no backend to spare is as mute as a frozen server. So that long work
@@ -109,7 +119,7 @@ class Session:
             await asyncio.sleep(_PATIENCE_SECONDS)
 
 
-async def _check(link: _Link) -> _Verdict:
+async def _check(link: _Link, on_stall: OnStall) -> _Verdict:
     try:
         with translated():
             async with asyncio.timeout(CONNECT_SECONDS):
@@ -117,10 +127,11 @@ async def _check(link: _Link) -> _Verdict:
                 try:
                     await sessions.evict_stalled(connection)
                     is_working = await sessions.is_working(connection, link.tag)
+                    await on_stall(connection, link.tag)
                 finally:
                     connection.terminate()
     except CrowdedError:
         return _Verdict.WORKING
     except OutageError:
         return _Verdict.NO_ANSWER
-    return _Verdict.WORKING if is_working else _Verdict.STALLED
+    return _Verdict.WORKING if is_working else _Verdict.SILENT

@@ -5,6 +5,8 @@ import asyncio
 import structlog
 
 from starfeed.broker.client import Client
+from starfeed.broker.consumer import WINDOW, Answer
+from starfeed.broker.queues import Depth
 from starfeed.broker.stream import Stream, StreamConsumer
 from starfeed.model.star import Star
 from starfeed.postgres.keep_alive import keeping_alive
@@ -55,6 +57,10 @@ class StreamFeed(Feed):
         finally:
             last.cancel()
             await asyncio.gather(last, return_exceptions=True)
+
+    def own_share(self, answer: Answer) -> Answer | None:
+        """A stream's count is seconds old. But it sends all that it has, while there is room."""
+        return answer._replace(depth=Depth(0, 1)) if answer.in_hand < WINDOW // 2 else None
 
     async def is_drained(self) -> bool:
         return self._is_empty or await self._lease.is_holder_idle(is_queue_empty=True)

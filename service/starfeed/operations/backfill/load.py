@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from starfeed.broker.delivery import BATCH_BYTES
 from starfeed.control import loads
-from starfeed.control.batch import Batch, trial_keys
+from starfeed.control.batch import Batch, new_trial_keys
 from starfeed.control.extracts import finish_extract
 from starfeed.errors import StarfeedError
 from starfeed.formats.duplicates import duplicate, identity
@@ -76,7 +76,7 @@ class Load:
         self._dimensions = [each for each in star.dimensions.values() if each in self._tables]
         self._facts = [each for each in star.facts.values() if each in self._tables]
         self._readers = Readers(star, self.settings)
-        self._trial_keys = trial_keys() if self.way.dry_run else None
+        self._trial_keys = new_trial_keys() if self.way.dry_run else None
         self._unread: dict[str, int] = {}
         self._full = (
             FullExtract(self._readers, self._options, self.scratch) if self.way.full else None
@@ -122,7 +122,7 @@ class Load:
             self.progress("Ending what the extract lacks", 0, None)
             for extract in self._full.extracts(summary.load_id):
                 async with writing(
-                    connection, star, "load", extract.table, summary.load_id
+                    connection, star, "load", extract.table, summary.load_id, self._trial_keys
                 ) as batch:
                     await finish_extract(batch, extract)
             async for batch in sweep(connection, star, "load", self._trial_keys):

@@ -24,7 +24,7 @@ from starfeed.operations.progress import Progress
 from starfeed.pipeline.keeping import close_erasure
 from starfeed.pipeline.settle import settle
 from starfeed.postgres.connection import ConflictError, Connection, translated
-from starfeed.postgres.locks import lock_id, lock_logs, lock_tables
+from starfeed.postgres.locks import Claim, lock_id
 from starfeed.settings import Settings
 from starfeed.star.inferred import drop_unreferenced, inferred_by
 
@@ -73,14 +73,13 @@ class Mending:
         """One audited batch, with these tables' logs locked. A dry run rolls it back at once."""
         star = self.star
         parents = [star.dimensions[each.dimension] for t in tables for each in t.references]
-        locks = lock_logs(star, tables, self._source)
+        claim = Claim.of(star, tables, parents)
         while True:
             with suppress(ConflictError):
                 with suppress(TrialError), translated():
                     async with transaction(
-                        self.connection, star, self._source, locks, self.dry_run
+                        self.connection, star, self._source, claim, self.dry_run
                     ) as batch:
-                        batch.table_locks = lock_tables(star, [*tables, *parents])
                         result = await work(batch)
                         await close_erasure(batch, self.readers)
                 self.report.add(batch.counts)

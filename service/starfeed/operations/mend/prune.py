@@ -10,6 +10,7 @@ from starfeed.control.extracts import remove_old_extracts
 from starfeed.control.log import keys_after, replace_logs
 from starfeed.control.mentions import mentions_of
 from starfeed.control.messages import count_before, kept_queues, remove_messages
+from starfeed.control.removed import prune_removed
 from starfeed.control.repeats import log_old_messages, remove_old_loads, restated
 from starfeed.control.stored import freeze
 from starfeed.errors import ConfigError
@@ -23,7 +24,7 @@ from starfeed.operations.status import clock
 from starfeed.pipeline.pages import paged_logs
 from starfeed.star.versions import read_versions
 
-TOTALS = ("entries", "messages", "batches")
+TOTALS = ("entries", "messages", "removed_rows", "batches")
 _PAGE_ENTRIES = 5000
 
 
@@ -49,6 +50,9 @@ async def prune(mending: Mending, before: datetime) -> Report:
                 totals["entries"] += await mending.commit([table], work)
                 after, done = keys[-1], done + len(keys)
         await mending.commit([], lambda _: remove_old_extracts(connection, star, before))
+        totals["removed_rows"] = await mending.commit(
+            [], lambda _: connection.fetchval(prune_removed(star), before)
+        )
         totals["batches"] = await mending.commit(
             [], lambda _: remove_unnamed(connection, star, before)
         )
