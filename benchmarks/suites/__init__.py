@@ -8,6 +8,7 @@ from benchmarks.suites import (
     big,
     bulk,
     commands,
+    console,
     correctness,
     disorder,
     heavy,
@@ -52,5 +53,6 @@ SUITES = {
     "nightly": Suite(nightly.run, "Unchanged full extracts", "", 100_000, "members", runs=1),
     "upgrade": Suite(upgrade.run, "Upgrading from 0.1", "", 10_000_000, "fact rows", runs=1),
     "commands": Suite(commands.run, "The other commands", "seconds", 100_000),
+    "console": Suite(console.run, "The console", "seconds", 1_000_000, "versions", runs=1),
     "correctness": Suite(correctness.run, "One disordered stream", "rows", 20_000, runs=1),
 }
