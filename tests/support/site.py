@@ -41,7 +41,11 @@ class Site:
         while path:
             yield (page := self.page(path))
             path = next(
-                (urljoin(path, each) for each in page.xpath("//a[@rel='next']/@href")), None
+                (
+                    urljoin(path, each.partition("#")[0])
+                    for each in page.xpath("//a[@rel='next']/@href")
+                ),
+                None,
             )
 
 

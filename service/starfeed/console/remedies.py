@@ -1,6 +1,6 @@
 """The commands that mend what a page shows, ready to paste into a shell."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from shlex import join
 from typing import Any, NamedTuple
@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from starfeed.control.rejects import CONFLICT, Reject
 from starfeed.model.records import Key
 from starfeed.model.star import Table
-from starfeed.model.times import TICK
 from starfeed.model.values import canonical
 from starfeed.operations.replay import is_a_choice
 
@@ -40,14 +39,17 @@ def undoing(retraction_ids: Iterable[int]) -> list[Remedy]:
     ]
 
 
+def _reprocessing(queues: Collection[str]) -> Remedy:
+    reprocess = command("reprocess", *(["--queue", *queues] if len(queues) == 1 else []))
+    when = "If the model misreads such messages, correct the model"
+    return Remedy(when, f"{command('migrate')}\n{reprocess}")
+
+
 def for_key(table: Table, key: Key, history: Row) -> list[Remedy]:
     remedies = []
-    queues = dict.fromkeys(each.queue for each in table.sources if each.queue)
     if history["changes"]:
-        reprocess = command("reprocess", *(["--queue", *queues] if len(queues) == 1 else []))
-        if queues:
-            when = "If the model misread its messages, correct the model"
-            remedies.append(Remedy(when, f"{command('migrate')}\n{reprocess}"))
+        if queues := {each.queue for each in table.sources if each.queue}:
+            remedies.append(_reprocessing(queues))
         remedies.append(Remedy("If none of its records is right", _about("retract", table, key)))
     else:
         remedies.append(loading(table))
@@ -57,8 +59,8 @@ def for_key(table: Table, key: Key, history: Row) -> list[Remedy]:
 
 
 def loading(table: Table) -> Remedy:
-    when = "To fill in what no message will bring, from an extract"
-    return Remedy(when, command("load", table.table, "--file", "FILE"))
+    when = "To fill in what no message will bring, from an extract and its time"
+    return Remedy(when, command("load", table.table, "--file", "FILE", "--at", "TIME"))
 
 
 def for_batch(batch: Row, records: Sequence[Row]) -> list[Remedy]:
@@ -76,10 +78,7 @@ def for_message(number: int, kept: Row | None, records: Sequence[Row]) -> list[R
     if any(not record["retractions"] for record in records):
         remedies.append(Remedy("If the message is wrong", command("retract", "--message", number)))
     if kept and not kept["erased"]:
-        span = "--since", kept["received_at"], "--until", kept["received_at"] + TICK
-        reprocess = command("reprocess", "--queue", kept["queue"], *span)
-        when = "If the model misread it, correct the model"
-        remedies.append(Remedy(when, f"{command('migrate')}\n{reprocess}"))
+        remedies.append(_reprocessing([kept["queue"]]))
         saving = command("messages", "show", number, "--body")
         remedies.append(Remedy("To save its exact bytes", f"{saving} > message-{number}"))
     return remedies + undoing({each for record in records for each in record["retractions"]})
