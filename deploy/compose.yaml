@@ -1,10 +1,11 @@
 # A whole stack on one machine, with every port on loopback: docker compose up --build
 # To change the password, set STARFEED_PASSWORD (letters and digits) before the first start.
 # For a model of your own, set STARFEED_MODEL to its absolute path.
+# For a database that has no roles from roles.sql, set STARFEED_DATABASE_USER.
 name: starfeed
 
 x-settings: &settings
-  STARFEED_DATABASE_URL: postgresql://starfeed_worker:${STARFEED_PASSWORD:-starfeed}@postgres/warehouse
+  STARFEED_DATABASE_URL: postgresql://${STARFEED_DATABASE_USER:-starfeed_worker}:${STARFEED_PASSWORD:-starfeed}@postgres/warehouse
   STARFEED_AMQP_URL: amqp://starfeed:${STARFEED_PASSWORD:-starfeed}@rabbitmq/
   STARFEED_MODEL: /etc/starfeed/model.toml
 
@@ -64,7 +65,7 @@ services:
     command: [migrate]
     environment:
       <<: *settings
-      STARFEED_DATABASE_URL: postgresql://starfeed_owner:${STARFEED_PASSWORD:-starfeed}@postgres/warehouse
+      STARFEED_DATABASE_URL: postgresql://${STARFEED_DATABASE_USER:-starfeed_owner}:${STARFEED_PASSWORD:-starfeed}@postgres/warehouse
     healthcheck: {disable: true}
     depends_on:
       postgres: {condition: service_healthy}
