@@ -93,7 +93,7 @@ async def test_a_documents_bad_record_is_stored_with_what_it_reads_above_it(ware
         ('[\n{"customer": {"id": 1}},\n]', {}, "not valid JSON: Expecting value, line 3"),
         ("[]", {}, "has no <customer>"),
         ('{"product": {"id": 1}}', {}, "has no <customer>"),
-        ('{"a":' + "[" * 5000, {}, "nests too deeply"),
+        ('{"a":' + "[" * 1_000_000, {}, "nests too deeply"),
         (gzip.compress(LINES.encode())[:-3], {}, "not valid gzip"),
         (LINES, {"incremental": "id"}, "--incremental is for"),
         (LINES, {"encoding": "nonsense"}, "--encoding 'nonsense' is unknown"),

@@ -17,6 +17,10 @@ ADVISORY = """SELECT count(*) FROM pg_locks JOIN pg_database ON pg_database.oid 
               WHERE locktype = 'advisory' AND datname = current_database()"""
 
 
+def session_to(url):
+    return sessions.Session(url, lambda: None, lambda *_: asyncio.sleep(0))
+
+
 @pytest.fixture
 def pooler(database_url):
     with PgBouncer(database_url) as pooler:
@@ -70,7 +74,7 @@ async def test_other_modes_are_refused_and_leave_nothing_behind(database, mode, 
     with PgBouncer(database.url, **settings) as pooler:
         # Several at once, as a worker's queues connect, and then with several backends in the pool.
         for count in (1, 4, 1):
-            attempts = [sessions.Session(pooler.url, lambda: None).open() for _ in range(count)]
+            attempts = [session_to(pooler.url).open() for _ in range(count)]
             for refusal in await asyncio.gather(*attempts, return_exceptions=True):
                 assert isinstance(refusal, ConfigError)
                 assert "set pool_mode = session" in str(refusal)
@@ -105,7 +109,7 @@ async def test_a_lost_session_is_noticed_though_its_backend_lives_on(pooler, imp
         relay.go_silent(after=goodbye)
         await connection.execute("lost")
 
-    with Relay(pooler.url) as relay, closing(sessions.Session(relay.url, lambda: None)) as session:
+    with Relay(pooler.url) as relay, closing(session_to(relay.url)) as session:
         await session.open()
         with pytest.raises(OutageError, match="went silent"):
             await asyncio.wait_for(session.run(lose), 10)
@@ -114,7 +118,7 @@ async def test_a_lost_session_is_noticed_though_its_backend_lives_on(pooler, imp
 async def test_long_work_gets_done_when_the_pool_has_no_backend_to_spare(database_url, impatient):
     with PgBouncer(database_url, default_pool_size=1) as pooler:
         url = f"{pooler.url}?connect_timeout=1"
-        with closing(sessions.Session(url, lambda: None)) as session:
+        with closing(session_to(url)) as session:
             await session.open()
             with pytest.raises(OutageError, match="no answer"):
                 await session.run(lambda c: c.execute("SELECT pg_sleep(1.5)"))

@@ -74,12 +74,14 @@ async def inferred_members(connection: Connection, star: Star) -> dict[str, int 
     """None for a table that someone has locked, since that is just when the rest is wanted."""
     counts: dict[str, int | None] = dict.fromkeys(each.table for each in star.dimensions.values())
     for table in counts:
+        reading = connection.transaction(readonly=True)
+        await reading.start()
         with suppress(asyncpg.LockNotAvailableError):
-            async with connection.transaction():
-                await connection.execute("SET LOCAL lock_timeout = '200ms'")
-                counts[table] = await connection.fetchval(
-                    f"SELECT count(*) FROM {star_table(star, table)} WHERE is_inferred"
-                )
+            await connection.execute("SET LOCAL lock_timeout = '200ms'")
+            counts[table] = await connection.fetchval(
+                f"SELECT count(*) FROM {star_table(star, table)} WHERE is_inferred"
+            )
+        await reading.rollback()
     return counts
 
 
