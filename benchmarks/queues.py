@@ -24,8 +24,15 @@ _SETTLE_SECONDS = 120
 _MESSAGES_A_WRITE = 1000
 
 
+def declare(amqp_url: str, queue_type: str) -> None:
+    with pika.BlockingConnection(pika.URLParameters(amqp_url)) as connection:
+        channel = connection.channel()
+        for queue in QUEUES:
+            channel.queue_declare(queue, durable=True, arguments={"x-queue-type": queue_type})
+
+
 def fill(amqp_url: str, messages: Messages, with_ids: bool = False) -> None:
-    """Publish to empty quorum queues: persistent messages, with no timestamp."""
+    """Publish to empty queues: persistent messages, with no timestamp."""
     asyncio.run(_publish(amqp_url, messages, with_ids))
     # The depths prove what confirms would.
     _wait_for(amqp_url, Counter(queue for queue, _ in messages))
@@ -39,9 +46,10 @@ async def _publish(amqp_url: str, messages: Messages, with_ids: bool) -> None:
     """Writes many messages at once, since a call for each takes longer than to load them."""
     async with aiormq.Connection(amqp_url) as connection:
         channel = await connection.channel(publisher_confirms=False)
-        for queue in QUEUES:
-            await channel.queue_declare(queue, durable=True, arguments={"x-queue-type": "quorum"})
-        methods = {q: frame.marshal(Basic.Publish(routing_key=q), channel.number) for q in QUEUES}
+
+        @cache
+        def method(queue: str) -> bytes:
+            return frame.marshal(Basic.Publish(routing_key=queue), channel.number)
 
         @cache
         def header(size: int, message_id: str | None) -> bytes:
@@ -52,7 +60,7 @@ async def _publish(amqp_url: str, messages: Messages, with_ids: bool) -> None:
             frames, chunk = [], messages[start : start + _MESSAGES_A_WRITE]
             for number, (queue, body) in enumerate(chunk, start):
                 frames += (
-                    methods[queue],
+                    method(queue),
                     header(len(body), f"message-{number}" if with_ids else None),
                     frame.marshal(ContentBody(body), channel.number),
                 )

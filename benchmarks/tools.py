@@ -41,6 +41,8 @@ class Tool:
     load: Command = ()  # followed by a table, then --file or --query
     set_up: tuple[Command, ...] = ()
     checks: tuple[Check, ...] = ()
+    queue_type: str = "quorum"
+    round_trip_seconds: float = 0  # added between it and the database
     is_snapshot: bool = False  # keeps only a member's last change in a batch, and keys no facts
 
 
@@ -62,20 +64,25 @@ STARFEED = Tool(
 # Its log ends with a `peak memory` event.
 WATCHED = (sys.executable, "-m", "benchmarks.peak_memory")
 STARFEED_WATCHED = replace(STARFEED, drain=((*WATCHED, *STARFEED.drain[0]),))
+STARFEED_ON_STREAMS = replace(STARFEED, queue_type="stream")
 STARFEED_PER_QUEUE = replace(
     STARFEED, drain=tuple((*_RUN, "--drain", "--queue", queue) for queue in QUEUES)
 )
 _RELEASE_COMMAND = str(ROOT / ".venv-0.1" / "bin" / "starfeed")
 RELEASE = replace(
-    STARFEED, drain=((_RELEASE_COMMAND, "run", "--drain"),), set_up=((_RELEASE_COMMAND, "migrate"),)
+    STARFEED,
+    drain=((_RELEASE_COMMAND, "run", "--drain"),),
+    follow=(_RELEASE_COMMAND, "run"),
+    set_up=((_RELEASE_COMMAND, "migrate"),),
 )
 PYGRAMETL = _peer(
     sys.executable, "pygrametl_worker", checks=(checks.dimensions, checks.facts_of_any_version)
 )
 DLT = _peer(PEERS_PYTHON, "dlt_worker", **_SNAPSHOTS)
 DBT = _peer(PEERS_PYTHON, "dbt_worker", **_SNAPSHOTS)
+SQL = _peer(sys.executable, "sql_worker", set_up=STARFEED.set_up, checks=STARFEED.checks)
 BARE = _peer(sys.executable, "bare_consumer")
-PEERS = {"pygrametl": PYGRAMETL, "dlt": DLT, "dbt": DBT}
+PEERS = {"pygrametl": PYGRAMETL, "dlt": DLT, "dbt": DBT, "plain SQL": SQL}
 
 
 @contextmanager

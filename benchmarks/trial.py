@@ -9,6 +9,7 @@ import psycopg2
 from psycopg2.extensions import cursor as Cursor
 
 from benchmarks import queues
+from benchmarks.delay import delayed
 from benchmarks.expected import Star
 from benchmarks.tools import Command, Tool, run, run_together, seconds_at_work
 from starfeed.sandbox.fresh import fresh_database, fresh_vhost
@@ -31,7 +32,8 @@ class Trial:
         # So that no tool pays for writing out what came before it.
         self.cursor.execute("CHECKPOINT")
         log = run_together(self.tool.drain, self.settings)
-        queues.check_drained(self.amqp_url, messages)
+        if self.tool.queue_type != "stream":  # which keeps what has been read
+            queues.check_drained(self.amqp_url, messages)
         return log
 
     def wall_seconds(self, command: Command) -> float:
@@ -54,17 +56,18 @@ def fresh_trial(
         fresh_database(servers.postgres.url) as database_url,
         fresh_vhost(servers.rabbitmq.url, servers.rabbitmq.management_url) as amqp_url,
         closing(psycopg2.connect(database_url, options="-c search_path=dw")) as connection,
+        delayed(database_url, tool.round_trip_seconds) as tools_url,
     ):
         connection.autocommit = True
         settings = {
-            "STARFEED_DATABASE_URL": database_url,
+            "STARFEED_DATABASE_URL": tools_url,
             "STARFEED_AMQP_URL": amqp_url,
             "STARFEED_BATCH_SIZE": str(batch_size or ""),
             "STARFEED_METRICS_ADDRESS": "127.0.0.1:0",
             **more,
         }
         # Every tool gets the same queues, so these come before `migrate` can declare its own.
-        queues.fill(amqp_url, [])
+        queues.declare(amqp_url, tool.queue_type)
         for command in tool.set_up:
             run(command, settings)
         yield Trial(tool, settings, connection.cursor())
@@ -77,9 +80,10 @@ def drain_seconds(
     *backlogs: queues.Messages,
     batch_size: int | None = 2000,
     with_ids: bool = False,
+    **settings: str,
 ) -> float:
     """The time to drain one backlog after another, provided that the tool loaded `star`."""
-    with fresh_trial(servers, tool, batch_size) as trial:
+    with fresh_trial(servers, tool, batch_size, **settings) as trial:
         seconds = sum(seconds_at_work(trial.drain(backlog, with_ids)) for backlog in backlogs)
         trial.check(star)
     return seconds

@@ -16,7 +16,7 @@ def _chunks(messages: Messages, size: int) -> list[Messages]:
     return [messages[start : start + size] for start in range(0, len(messages), size)]
 
 
-def _key(body: bytes) -> bytes:
+def business_key(body: bytes) -> bytes:
     return _KEY.search(body)[1]
 
 
@@ -26,7 +26,7 @@ def last_of_each_batch(messages: Messages, batch_size: int) -> Messages:
         message
         for queue in QUEUES
         for batch in _chunks(only(messages, queue), batch_size)
-        for message in {_key(body): (queue, body) for _, body in batch}.values()
+        for message in {business_key(body): (queue, body) for _, body in batch}.values()
     ]
 
 
@@ -45,7 +45,9 @@ def untimed(messages: Messages) -> Messages:
 def with_late_changes(messages: Messages, share: float, seed: int) -> Messages:
     """This share of the customer messages each arrive after a newer one of the same customer."""
     rng = Random(seed)
-    keys = {n: _key(body) for n, (queue, body) in enumerate(messages) if queue == "customer"}
+    keys = {
+        n: business_key(body) for n, (queue, body) in enumerate(messages) if queue == "customer"
+    }
     last = {key: number for number, key in keys.items()}
     superseded = [number for number, key in keys.items() if number != last[key]]
     places = {

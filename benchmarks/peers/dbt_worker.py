@@ -5,38 +5,33 @@ staging table and snapshotted. Order lines are copied straight to their table wi
 keys, and cost no run of dbt.
 """
 
-import csv
-import io
 import os
-import sys
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import psycopg2
 from dbt.cli.main import dbtRunner
 
-from benchmarks.peers import consuming, harness
-from benchmarks.peers.records import Record, order_lines
+from benchmarks.peers import harness
+from benchmarks.peers.staging import StagingWarehouse
 
 _HERE = Path(__file__).parent
 _QUIET = ("--log-level", "none", "--log-level-file", "none", "--no-write-json")
 
 
-class Warehouse:
+class Warehouse(StagingWarehouse):
     def __init__(self, folder: str) -> None:
-        connection = psycopg2.connect(harness.DATABASE_URL)
-        connection.autocommit = True
-        self.cursor = connection.cursor()
-        self.cursor.execute((_HERE / "dbt_schema.sql").read_text())
+        super().__init__()
+        self.cursor.execute("""
+            CREATE SCHEMA IF NOT EXISTS dw;
+            CREATE TABLE IF NOT EXISTS dw.fact_order_line (LIKE staging.order)""")
+        info = self.connection.info
         os.environ.update(
-            PGHOST=connection.info.host,
-            PGPORT=str(connection.info.port),
-            PGUSER=connection.info.user,
-            PGPASSWORD=connection.info.password,
-            PGDATABASE=connection.info.dbname,
+            PGHOST=info.host,
+            PGPORT=str(info.port),
+            PGUSER=info.user,
+            PGPASSWORD=info.password,
+            PGDATABASE=info.dbname,
             DBT_PROJECT_DIR=str(_HERE / "dbt_project"),
             DBT_PROFILES_DIR=str(_HERE / "dbt_project"),
             DBT_TARGET_PATH=folder,
@@ -47,7 +42,6 @@ class Warehouse:
         # A snapshot of nothing makes the tables before the clock starts.
         self.cursor.execute("TRUNCATE staging.product, staging.customer")
         self.dbt("snapshot")
-        self.batch = defaultdict(list)
 
     def dbt(self, *arguments: str) -> object:
         outcome = self.runner.invoke([*arguments, *_QUIET])
@@ -57,41 +51,16 @@ class Warehouse:
 
     def store(self, queue: str, text: str) -> None:
         if queue == "order":
-            self.cursor.copy_expert("COPY dw.fact_order_line FROM STDIN CSV", io.StringIO(text))
+            self.copy("dw.fact_order_line", text)
             return
-        self.cursor.execute(f"TRUNCATE staging.{queue}")
-        self.cursor.copy_expert(f"COPY staging.{queue} FROM STDIN CSV", io.StringIO(text))
+        self.stage(queue, text)
         self.dbt("snapshot", "--select", f"dim_{queue}", "--no-populate-cache")
-
-    def add(self, queue: str, records: Iterable[Record]) -> None:
-        self.batch[queue] += order_lines(records) if queue == "order" else map(dict.values, records)
 
     def commit(self) -> Iterator[str]:
         # Orders first, since they take the least time.
-        for queue in reversed(harness.QUEUES):
-            if rows := self.batch.pop(queue, None):
-                text = io.StringIO()
-                csv.writer(text).writerows(rows)
-                self.store(queue, text.getvalue())
-                yield queue
-
-    def load_csv(self, queue: str, path: str) -> None:
-        with Path(path).open(encoding="utf-8") as file:
-            next(file)
-            while text := "".join(islice(file, harness.BATCH_SIZE)):
-                self.store(queue, text)
-
-
-def main() -> None:
-    with TemporaryDirectory() as folder:
-        warehouse = Warehouse(folder)
-        harness.collect_garbage_rarely()
-        if sys.argv[1] == "load":
-            queue, _, path = sys.argv[2:]
-            warehouse.load_csv(queue, path)
-        else:
-            {"drain": consuming.drain, "follow": consuming.follow}[sys.argv[1]](warehouse)
+        return super().commit(reversed(harness.QUEUES))
 
 
 if __name__ == "__main__":
-    main()
+    with TemporaryDirectory() as folder:
+        Warehouse(folder).run()

@@ -11,6 +11,8 @@ from benchmarks.suites import (
     console,
     correctness,
     disorder,
+    distance,
+    formats,
     heavy,
     keeping,
     latency,
@@ -20,6 +22,7 @@ from benchmarks.suites import (
     mixed,
     nightly,
     related,
+    split,
     upgrade,
 )
 
@@ -36,9 +39,10 @@ class Suite:
 
 SUITES = {
     "mixed": Suite(mixed.run, "Mixed workload, batches of 2,000", "messages/s", 60_000),
-    "large-batches": Suite(
-        mixed.run_large_batches, "Mixed workload, peers in batches of 20,000", "messages/s", 60_000
-    ),
+    "best": Suite(mixed.run_best, "Mixed workload, each at its best", "messages/s", 120_000),
+    "formats": Suite(formats.run, "Other formats and models", "messages/s", 60_000),
+    "distance": Suite(distance.run, "With the database 2 ms away", "", 60_000),
+    "split": Suite(split.run, "One feed over several queues", "messages/s", 60_000),
     "disorder": Suite(disorder.run, "starfeed on disordered traffic", "messages/s", 60_000),
     "bulk": Suite(bulk.run, "Bulk input", "records/s", 60_000, "records"),
     "latency": Suite(latency.run, "Publish to commit at 1,000 messages/s", "ms", 10_000),

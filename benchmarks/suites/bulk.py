@@ -9,7 +9,7 @@ from benchmarks.errors import InvalidRun
 from benchmarks.expected import Star, expected_star
 from benchmarks.extracts import Extract
 from benchmarks.queues import Messages
-from benchmarks.tools import DBT, PYGRAMETL, STARFEED, Tool
+from benchmarks.tools import DBT, PYGRAMETL, SQL, STARFEED, Tool
 from benchmarks.trial import drain_seconds, fresh_trial
 from benchmarks.workloads import bundled, last_of_each_batch, only
 from starfeed.sandbox.traffic import generate
@@ -37,6 +37,7 @@ def run(bench: Bench) -> None:
         f"{_BUNDLES}, starfeed": partial(drain, STARFEED, whole, None),
         f"{_BUNDLES}, pygrametl": partial(drain, PYGRAMETL, whole, bundles_a_batch),
         f"{_BUNDLES}, dbt": partial(drain, DBT, snapshots(messages), bundles_a_batch),
+        f"{_BUNDLES}, plain SQL": partial(drain, SQL, whole, bundles_a_batch),
     }
     with TemporaryDirectory() as folder:
         parts = (products, customers[:1], customers[1:], orders[:1], orders[1:])
@@ -51,11 +52,12 @@ def run(bench: Bench) -> None:
             cases[f"{source}, pygrametl"] = partial(load, PYGRAMETL, whole, source)
         # dbt reads no source itself. CSV is its quickest, since COPY takes that as it is.
         cases["CSV, dbt"] = partial(load, DBT, snapshots(*parts), "CSV")
+        cases["CSV, plain SQL"] = partial(load, SQL, whole, "CSV")
         bench.measure(cases)
-    for source in (_BUNDLES, *_SOURCES):
-        bench.compare(f"{source}, starfeed", f"{source}, pygrametl", at_least=3)
-        dbt = f"{_BUNDLES}, dbt" if source == _BUNDLES else "CSV, dbt"
-        bench.compare(f"{source}, starfeed", dbt, at_least=1)
+    bench.compare(f"{_BUNDLES}, starfeed", f"{_BUNDLES}, dbt", at_least=1.2)
+    bench.compare("CSV, starfeed", "CSV, plain SQL", at_least=1)
+    for source in ("XML", "query"):
+        bench.compare(f"{source}, starfeed", f"{source}, pygrametl", at_least=4)
 
 
 def _load_seconds(

@@ -19,7 +19,7 @@ from benchmarks.bench import Bench
 from benchmarks.errors import InvalidRun
 from benchmarks.expected import Star, expected_star
 from benchmarks.queues import QUEUES, Messages
-from benchmarks.tools import DBT, DLT, STARFEED, Tool, events, failure, started
+from benchmarks.tools import DBT, DLT, RELEASE, STARFEED, Tool, events, failure, started
 from benchmarks.trial import fresh_trial
 from starfeed.sandbox.traffic import generate
 
@@ -29,18 +29,25 @@ _PATIENCE_SECONDS = 120
 
 
 def run(bench: Bench) -> None:
-    messages = list(generate(_WARM_UP + bench.size, bench.seed))
-    case = partial(_percentiles, bench, messages, expected_star(messages))
+    case = timed(bench, bench.size)
     latest = (checks.current_customers, checks.facts_without_keys)
     bench.measure(
         {
             "starfeed": partial(case, STARFEED),
+            "starfeed 0.1": partial(case, RELEASE),
             "dlt": partial(case, replace(DLT, checks=latest)),
             "dbt": partial(case, replace(DBT, checks=latest)),
         }
     )
     bench.compare("starfeed: p50", "dlt: p50", "dbt: p50", best=min)
     bench.compare("starfeed: p99", "dlt: p99", "dbt: p99", best=min, at_most=0.1)
+    bench.compare("starfeed: p99", "starfeed 0.1: p99", at_most=1)
+
+
+def timed(bench: Bench, size: int) -> Callable[..., dict[str, float]]:
+    """Gives what measures a tool's percentiles."""
+    messages = list(generate(_WARM_UP + size, bench.seed))
+    return partial(_percentiles, bench, messages, expected_star(messages))
 
 
 def _percentiles(bench: Bench, messages: Messages, star: Star, tool: Tool) -> dict[str, float]:

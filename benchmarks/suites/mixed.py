@@ -2,7 +2,15 @@
 
 from benchmarks.bench import Bench, Case
 from benchmarks.expected import expected_star
-from benchmarks.tools import BARE, PEERS, RELEASE, STARFEED, STARFEED_PER_QUEUE, Tool
+from benchmarks.tools import (
+    BARE,
+    PEERS,
+    RELEASE,
+    STARFEED,
+    STARFEED_ON_STREAMS,
+    STARFEED_PER_QUEUE,
+    Tool,
+)
 from benchmarks.trial import drain_seconds
 from benchmarks.workloads import last_of_each_batch
 from starfeed.sandbox.traffic import generate
@@ -10,7 +18,9 @@ from starfeed.sandbox.traffic import generate
 _PER_QUEUE = "starfeed, a worker for each queue"
 _RELEASE = "starfeed 0.1"
 _BARE = "aio-pika, consume and acknowledge only"
-_STARFEED_LARGEST_BATCH = 4000
+_STREAMS = "starfeed, from streams"
+# A peer's prefetch is two batches, and AMQP allows 65,535.
+_LARGE_BATCHES = (20_000, 30_000)
 
 
 def run(bench: Bench) -> None:
@@ -24,19 +34,25 @@ def run(bench: Bench) -> None:
         bench.compare("starfeed", name)
 
 
-def run_large_batches(bench: Bench) -> None:
-    ours = f"starfeed, batches of {_STARFEED_LARGEST_BATCH:,}"
-    bench.measure(
-        _cases(bench, {ours: STARFEED}, _STARFEED_LARGEST_BATCH) | _cases(bench, PEERS, 20_000)
-    )
-    for name in PEERS:
-        bench.compare(ours, name)
+def run_best(bench: Bench) -> None:
+    """starfeed with its defaults, against the peers that gain from large batches."""
+    ours = {"starfeed": STARFEED, _STREAMS: STARFEED_ON_STREAMS, _RELEASE: RELEASE}
+    peers: dict[str, Case] = {}
+    for size in _LARGE_BATCHES:
+        names = ("dlt", "dbt", "plain SQL")
+        peers |= _cases(
+            bench, {f"{name}, batches of {size:,}": PEERS[name] for name in names}, size
+        )
+    bench.measure(_cases(bench, ours, None) | peers)
+    bench.compare("starfeed", *peers, at_least=1.5)
+    bench.compare(_STREAMS, *peers, at_least=2)
+    bench.compare("starfeed", _RELEASE)
 
 
-def _cases(bench: Bench, tools: dict[str, Tool], batch_size: int) -> dict[str, Case]:
+def _cases(bench: Bench, tools: dict[str, Tool], batch_size: int | None) -> dict[str, Case]:
     messages = list(generate(bench.size, bench.seed))
     whole = expected_star(messages)
-    snapshots = expected_star(last_of_each_batch(messages, batch_size))
+    snapshots = batch_size and expected_star(last_of_each_batch(messages, batch_size))
 
     def case(tool: Tool) -> Case:
         star = snapshots if tool.is_snapshot else whole

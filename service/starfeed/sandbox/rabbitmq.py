@@ -16,6 +16,9 @@ def rabbitmq_programs() -> Path:
     return programs("STARFEED_RABBITMQ_BIN", "rabbitmq-server", "4.2.*")
 
 
+_PLUGINS = "[rabbitmq_management, rabbitmq_consistent_hash_exchange]."
+
+
 class RabbitMQ(Server):
     """`settings` are those of rabbitmq.conf, and are read at each start."""
 
@@ -89,7 +92,7 @@ class RabbitMQ(Server):
             "RABBITMQ_NODENAME": self.node_name,
             "RABBITMQ_DIST_PORT": str(self._distribution_port),
             "RABBITMQ_CONFIG_FILE": str(self.write("rabbitmq.conf", config)),
-            "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.write("plugins", "[rabbitmq_management].")),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.write("plugins", _PLUGINS)),
             # Absent files, in place of those of a RabbitMQ that the machine may have.
             "RABBITMQ_CONF_ENV_FILE": str(self.folder / "rabbitmq-env.conf"),
             "RABBITMQ_ADVANCED_CONFIG_FILE": str(self.folder / "advanced.config"),
