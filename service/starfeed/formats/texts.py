@@ -24,7 +24,7 @@ class Texts:
 
     def finish(self, found: Found, meter: Meter, others: Iterable[Slot] = ()) -> Raw:
         """In place. `others` are slots that have `Matches`, though they may be plain."""
-        for slot in self.unfinished.union(others):
+        for slot in self.unfinished.union(others) if others else self.unfinished:
             if (outcome := self._finishers[slot].outcome(found, meter)) is ABSENT:
                 found.pop(slot, None)
             else:
@@ -133,6 +133,8 @@ class _Finisher:
 
 def _first_with_value(found: Found, pieces: Sequence[Piece]) -> Outcome | Matches:
     """Failing that, the first that matched anything."""
+    if len(pieces) == 1:
+        return found.pop(pieces[0], ABSENT)
     given = [found.pop(piece) for piece in pieces if piece in found]
     return max(given, key=_worth, default=ABSENT)
 

@@ -1,19 +1,18 @@
 """An XML or JSON body to the records of every table that reads it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime
-from itertools import islice
 
 from starfeed.errors import RejectionError
 from starfeed.formats.body.opener import Opener
 from starfeed.formats.duplicates import refuse_duplicates
 from starfeed.formats.records import Builder
 from starfeed.formats.tree.choices import Choices
-from starfeed.formats.tree.elements import is_null
 from starfeed.formats.tree.fragment import Fragment
 from starfeed.formats.tree.node import Element, local_name
 from starfeed.formats.tree.redaction import TreeInspection
 from starfeed.formats.tree.table import TableReader, stored_text
+from starfeed.formats.tree.unread import unread_paths
 from starfeed.formats.tree.visit import Pass
 from starfeed.model.envelope import Envelope
 from starfeed.model.field import Control
@@ -21,7 +20,7 @@ from starfeed.model.file import QueueSpec
 from starfeed.model.records import Reading, Record
 from starfeed.model.weight import LIGHT, TEXT_BYTES, WeightError
 
-_MAX_UNREAD, _MAX_UNREAD_PATH, _UNREAD_WEIGHT = 50_000, 200, 5
+_UNREAD_WEIGHT = 5
 # Below this size, a body can't repeat the values that its records share to any great length.
 _SHORT_BYTES = 2048
 _UNTIL = Control.UNTIL
@@ -91,14 +90,7 @@ class TreeReader:
             reading.weight += _UNREAD_WEIGHT * len(reading.passed_over)
         if shared.covers(root):
             return reading
-        unread = list(
-            islice(
-                _unread(
-                    root, local_name(root), shared.seen(), choices.by_element() if choices else {}
-                ),
-                _MAX_UNREAD,
-            )
-        )
+        unread = unread_paths(root, shared.seen(), choices.by_element() if choices else {})
         if unread and self._rejects_unread:
             raise RejectionError(
                 "unread",
@@ -117,26 +109,3 @@ class TreeReader:
         return RejectionError(
             "no_record", f"the message has no {' or '.join(wanted)} element{advice}"
         )
-
-
-def _unread(
-    element: Element, path: str, seen: set[Element], taken: dict[Element, bool], counts: bool = True
-) -> Iterator[str]:
-    """The paths of the innermost elements that nothing read.
-
-    An empty one says nothing, and a record that `where` skips is already counted as a whole.
-    """
-    counts = taken.get(element, counts)
-    for child in element:
-        if len(child):
-            yield from _unread(child, _below(path, child), seen, taken, counts)
-        elif counts and child not in seen and _says_something(child):
-            yield _below(path, child) or "/"
-
-
-def _below(path: str, child: Element) -> str:
-    return f"{path}/{local_name(child)}".lstrip("/")[:_MAX_UNREAD_PATH]
-
-
-def _says_something(leaf: Element) -> bool:
-    return not is_null(leaf) and bool((leaf.text or "").strip() or leaf.keys())

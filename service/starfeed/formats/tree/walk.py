@@ -28,7 +28,7 @@ class Walk:
         self._with_at: list[Place | None] = []
         levels: dict[int, Node] = {0: Node(Step(""))}
         for place, path in self._paths.items():
-            if path.outside or path.is_deep or place in self._many:
+            if path.outside or path.is_deep or table.sought[slot_of(place)].many == "count":
                 self._searched.add(place)
             else:
                 levels.setdefault(path.up, Node(Step(""))).add(path.steps, place)
@@ -81,6 +81,8 @@ class Walk:
                 shared.doubt(*known[1])
 
     def _finish(self, element: Element, found: Found, shared: Pass) -> Raw:
+        if not (self._searched or shared.unsure):
+            return self._texts.finish(found, shared.thorough.meter)
         places, shared.unsure = self._searched.union(shared.unsure or ()), None
         search, others = Search(shared.thorough), []
         for place in places:
