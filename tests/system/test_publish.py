@@ -1,34 +1,57 @@
-"""`publish` and `check` send a file as a producer would."""
+"""`publish` delivers every message whole and in order, or says which queue refused one."""
 
-import gzip
-import json
+import pytest
 
-CUSTOMER = {"customer": {"id": 1, "city": "Köln"}}
-
-
-def test_files_are_labelled_for_what_they_are(starfeed, tmp_path):
-    files = [tmp_path / name for name in ("a.json", "b.json.gz", "c.xml")]
-    files[0].write_text(json.dumps(CUSTOMER))
-    files[1].write_bytes(gzip.compress(json.dumps(CUSTOMER).encode()))
-    files[2].write_text("<customer><id>1</id><city>Köln</city></customer>")
-    results = starfeed.json("check", "customer", *files)
-    assert [each["records"][0]["values"] for each in results] == [{"city": "Köln"}] * 3
-    starfeed("publish", "customer", *files)
-    with starfeed.channel() as channel:
-        sent = [channel.basic_get("customer")[1] for _ in files]
-    assert [(each.content_type, each.content_encoding) for each in sent] == [
-        ("application/json", None),
-        ("application/json", "gzip"),
-        ("application/xml", None),
-    ]
+from starfeed.broker import client as broker
+from starfeed.broker.publisher import publish
+from starfeed.errors import OutageError, StarfeedError
+from tests.support.moves import declare
+from tests.support.relay import Relay
 
 
-def test_the_flags_reach_the_message_and_only_its_queue(starfeed):
-    flags = ["--routing-key", "crm.moved", "--header", "system=a=b", "--property", "type=Moved"]
-    starfeed("publish", "customer", "-", *flags, "--content-type", "text/xml", input="<a/>")
-    with starfeed.channel() as channel:
-        method, sent, _ = channel.basic_get("customer")
-    assert (method.routing_key, sent.headers["system"]) == ("crm.moved", "a=b")
-    assert (sent.type, sent.content_type) == ("Moved", "text/xml")
-    refused = starfeed("publish", "order", "-", "--routing-key", "customer", input="<a/>", code=2)
-    assert "would get a copy" in refused.stderr
+async def send(url, messages):
+    async with broker.connected(url) as client:
+        return await publish(client, messages, lambda _: {}, None, print)
+
+
+async def test_bodies_of_any_size_arrive_in_order(starfeed, amqp_url):
+    queues = {"quick": "classic", "slow": "quorum"}  # so that confirms come out of order
+    for queue, kind in queues.items():
+        declare(starfeed, {"x-queue-type": kind}, queue)
+    bodies = [b"", bytes(range(256)) * 20_000, *(b"%d" % number for number in range(3000))]
+    assert await send(amqp_url, [(q, body) for body in bodies for q in queues]) == 2 * len(bodies)
+    for queue in queues:
+        with starfeed.channel() as channel:
+            arriving = channel.consume(queue, auto_ack=True, inactivity_timeout=10)
+            taken = [next(arriving) for _ in bodies]
+        assert [body for *_, body in taken] == bodies
+        assert len({properties.message_id for _, properties, _ in taken}) == len(bodies)
+
+
+@pytest.mark.parametrize(
+    ("queue", "body", "cause"),
+    [
+        ("full", b"secret", "is full or gone"),
+        ("gone", b"secret", "is full or gone"),
+        ("full", b"secret" * 3_000_000, "larger than"),
+    ],
+    ids=["full", "gone", "too large"],
+)
+async def test_a_refusal_names_its_queue_and_cause(starfeed, amqp_url, caplog, queue, body, cause):
+    declare(starfeed, {"x-max-length": 1, "x-overflow": "reject-publish"}, "full")
+    with pytest.raises(StarfeedError, match=f"refused a message for '{queue}'.*{cause}") as error:
+        await send(amqp_url, [(queue, body)] * 3)
+    assert "secret" not in str(error.value) + caplog.text
+
+
+async def test_a_lost_connection_is_no_success(starfeed, amqp_url):
+    declare(starfeed, {})
+
+    def messages():
+        for number in range(10_000):
+            if number == 5000:
+                relay.cut_all()
+            yield "customer", b"x"
+
+    with Relay(amqp_url) as relay, pytest.raises(OutageError):
+        await send(relay.url, messages())

@@ -126,9 +126,7 @@ class Client(TransportFactory):
 
     async def channel(self, confirms: bool = False) -> aiormq.Channel:
         """aio-pika's underlay channel, which has no message objects to pay for."""
-        channel = await self._connection.channel(
-            publisher_confirms=confirms, on_return_raises=confirms
-        )
+        channel = await self._connection.channel(publisher_confirms=confirms)
         return cast(aiormq.Channel, await channel.get_underlay_channel())
 
     async def close(self) -> None:

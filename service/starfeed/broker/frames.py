@@ -1,4 +1,4 @@
-"""Hands deliveries to the consumer as they come off the socket.
+"""Hands deliveries to the consumer, and confirms to the publisher, as they come off the socket.
 
 aiormq spends a lock, a queue and several awaits on each frame and a task on each message, which
 is most of a worker's time. pamqp still decodes the frames, and aiormq gets all the other ones.
@@ -7,7 +7,7 @@ is most of a worker's time. pamqp still decodes the frames, and aiormq gets all 
 import struct
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast, get_args
 
 from pamqp.commands import Basic, Connection
 from pamqp.constants import FRAME_BODY, FRAME_HEADER, FRAME_HEADER_SIZE, FRAME_METHOD
@@ -33,6 +33,9 @@ _DELIVER = Basic.Deliver.index.to_bytes(4)
 _CONSUMER_TAG = _HEADER + len(_DELIVER)  # where its length is; the delivery tag follows it
 _NO_TAG = bytes(8)
 _ALARMS = (Connection.Blocked.index.to_bytes(4), Connection.Unblocked.index.to_bytes(4))
+# What the broker says of a published message.
+Verdict = Basic.Ack | Basic.Nack | Basic.Return
+_VERDICTS = tuple(kind.index.to_bytes(4) for kind in get_args(Verdict))
 
 
 def properties_in(header_frame: bytes) -> Basic.Properties:
@@ -56,6 +59,7 @@ class FrameSorter:
 
     def __init__(self, pass_on: Callable[[bytes], None]) -> None:
         self.on_deliveries: Callable[[list[Delivery]], None] | None = None
+        self.on_verdict: Callable[[Verdict], None] | None = None
         self._pass_on = pass_on
         self.last_passed = _HEARTBEAT
         self.alarm: str | None = None  # why the broker has stopped reading what is published
@@ -94,10 +98,7 @@ class FrameSorter:
                 method = _unmarshal_again(data[begin:at] + _NO_TAG + data[at + 8 : end])[2]
                 continue
             if method is None or kind not in (FRAME_HEADER, FRAME_BODY):
-                self.last_passed = data[begin:end]
-                if kind == FRAME_METHOD and data.startswith(_ALARMS, begin + _HEADER):
-                    self.alarm = getattr(unmarshal(self.last_passed)[2], "reason", None)
-                self._pass_on(self.last_passed)
+                self._sort_other(data[begin:end], kind == FRAME_METHOD)
                 continue
             if kind == FRAME_HEADER:
                 self._header_frame = frame = data[begin:end]
@@ -133,3 +134,13 @@ class FrameSorter:
         if self.on_deliveries and (deliveries or method is not None):
             self.reassure()  # A busy broker sends no heartbeats.
             self.on_deliveries(deliveries)
+
+    def _sort_other(self, frame: bytes, is_method: bool) -> None:
+        if is_method and self.on_verdict and frame.startswith(_VERDICTS, _HEADER):
+            self.reassure()
+            self.on_verdict(cast(Verdict, unmarshal(frame)[2]))
+            return
+        if is_method and frame.startswith(_ALARMS, _HEADER):
+            self.alarm = getattr(unmarshal(frame)[2], "reason", None)
+        self.last_passed = frame
+        self._pass_on(frame)
