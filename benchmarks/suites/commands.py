@@ -10,11 +10,14 @@ from benchmarks.errors import InvalidRun
 from benchmarks.expected import Star, expected_star
 from benchmarks.tools import STARFEED, STARFEED_COMMAND, run_together
 from benchmarks.trial import fresh_trial
+from benchmarks.workloads import envelope, only
 from starfeed.sandbox.traffic import generate
 
 _MODEL = Path(__file__).parents[2] / "service/starfeed/model/builtin.toml"
 # How much longer each may take at ten times the size. The others have the same job at any size.
-_GROWTH = {"publish": 10, "rejects replay": 10, "verify": 10, "migrate rebuild": 10}
+_GROWTH = dict.fromkeys(
+    ("publish", "rejects replay", "verify", "init --from", "migrate rebuild"), 10
+)
 _FLAT = 1.5
 
 
@@ -54,6 +57,10 @@ def _seconds(bench: Bench, size: int, star: Star) -> dict[str, float]:
         time("start-up, run --drain on empty queues", "run", "--drain")
         time("erase", "erase", "customer", 1)
         checks.count(trial.cursor, "dim_customer WHERE customer_id = 1 AND city IS NOT NULL", 0)
+
+        sample = Path(folder, "orders.xml")
+        sample.write_bytes(envelope(only(list(generate(size // 10, bench.seed)), "order")))
+        time("init --from", "init", Path(folder, "draft.toml"), "--from", sample)
 
         model = Path(folder, "model.toml")
         model.write_text(_MODEL.read_text().replace("surname = { scd = 1", "surname = { scd = 2"))

@@ -40,6 +40,8 @@ DryRun = Annotated[bool, Option("--dry-run", help="Report, and change nothing.")
 Queue = Annotated[str | None, Option(help="Those from this queue.")]
 Since = Annotated[str | None, Option(help="Those since a time, or a span such as 90m, 2h or 7d.")]
 Until = Annotated[str | None, Option(help="Those before a time, or before such a span ago.")]
+Limit = Annotated[int, Option(min=1, help="The most to show.")]
+Unlimited = Annotated[bool, Option("--all", help="Without a limit.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

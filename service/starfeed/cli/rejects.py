@@ -47,11 +47,11 @@ def _require_found(selection: Selection, count: int) -> None:
 @app.command("list")
 def list_(
     ids: Ids = None,
-    everything: Annotated[bool, Option("--all", help="Without a limit.")] = False,
+    everything: flag.Unlimited = False,
     queue: flag.Queue = None,
     reason: Reason = None,
     since: flag.Since = None,
-    limit: Annotated[int, Option(min=1, help="The most to show.")] = 100,
+    limit: flag.Limit = 100,
     as_json: flag.Json = False,
     database_url: flag.DatabaseUrl = None,
     model: flag.Model = None,
