@@ -107,7 +107,8 @@ async def test_prometheus_sees_what_workers_do(starfeed, database):
         assert set(METRIC.findall(queries)) <= set(prometheus.get("label/__name__/values"))
         await eventually(lambda: prometheus.values('ALERTS{alertname="StarfeedOpenRejects"}'))
 
-    table = re.findall(r"^\| `(starfeed_\w+)`", (ROOT / "docs/operations.md").read_text(), re.M)
+    section = (ROOT / "docs/operations.md").read_text().split("\n## Metrics\n")[1].split("\n## ")[0]
+    table = re.findall(r"^\| `(starfeed_\w+)`", section, re.M)
     suffixes = {"counter": "_total"}
     assert set(table) == {each.name + suffixes.get(each.type, "") for each in families(active)}
 

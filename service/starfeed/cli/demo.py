@@ -16,7 +16,7 @@ from typer import Option
 
 from starfeed.cli.options import complete
 from starfeed.cli.output import print_table, say
-from starfeed.cli.worker import publish_all
+from starfeed.cli.publish import publish_all
 from starfeed.errors import StarfeedError
 from starfeed.model.load import builtin_text, load_model
 from starfeed.sandbox.story import STORY, Chapter

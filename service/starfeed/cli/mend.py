@@ -16,12 +16,11 @@ from starfeed.model.keys import typed_key
 from starfeed.model.records import ACTIONS
 from starfeed.model.star import Star
 from starfeed.operations.mend.report import Report
-from starfeed.settings import Settings
+from starfeed.settings import MAX_KEY, Settings
 
 if TYPE_CHECKING:
     from starfeed.operations.mend.mending import Mending
 
-_MOST = 2**63 - 1
 _SHOWN = 20
 
 
@@ -56,15 +55,15 @@ def retract(
     ] = None,
     at: Annotated[str | None, Option(help="With TABLE KEY: only the records at this time.")] = None,
     message: Annotated[
-        list[int] | None, Option(metavar="NUMBER", min=1, max=_MOST, help="Repeatable.")
+        list[int] | None, Option(metavar="NUMBER", min=1, max=MAX_KEY, help="Repeatable.")
     ] = None,
-    batch: Annotated[int | None, Option(metavar="ID", min=1, max=_MOST)] = None,
-    load: Annotated[int | None, Option(metavar="ID", min=1, max=_MOST)] = None,
+    batch: Annotated[int | None, Option(metavar="ID", min=1, max=MAX_KEY)] = None,
+    load: Annotated[int | None, Option(metavar="ID", min=1, max=MAX_KEY)] = None,
     queue: flag.Queue = None,
     since: flag.Since = None,
     until: flag.Until = None,
     undo: Annotated[
-        int | None, Option(metavar="ID", min=1, max=_MOST, help="Take a retraction back.")
+        int | None, Option(metavar="ID", min=1, max=MAX_KEY, help="Take a retraction back.")
     ] = None,
     listing: Annotated[bool, Option("--list", help="List the retractions.")] = False,
     dry_run: flag.DryRun = False,

@@ -1,6 +1,5 @@
 """`messages list` and `show`."""
 
-import sys
 from typing import Annotated, Any
 
 import typer
@@ -10,11 +9,12 @@ from starfeed.cli import options as flag
 from starfeed.cli.database import for_reading
 from starfeed.cli.envelopes import body_as_json, print_envelope
 from starfeed.cli.options import complete, configure, read_span
-from starfeed.cli.output import print_json, print_table
+from starfeed.cli.output import print_json, print_table, warn
 from starfeed.control.rejects import reject_of_message
 from starfeed.errors import StarfeedError
 from starfeed.model.envelope import Envelope
 from starfeed.model.properties import as_stored
+from starfeed.settings import MAX_KEY
 
 app = typer.Typer(no_args_is_help=True, help="Look at kept messages.", rich_markup_mode=None)
 
@@ -51,12 +51,12 @@ def list_(
             row["note"] = ", ".join([state for state in _STATES if row.pop(state)])
         print_table("Messages", shown)
     if len(shown) < len(rows):
-        print("There are older ones too; raise --limit, or pass --all.", file=sys.stderr)
+        warn(flag.BEYOND_LIMIT)
 
 
 @app.command()
 def show(
-    number: Annotated[int, Argument(metavar="NUMBER", min=1, max=2**63 - 1)],
+    number: Annotated[int, Argument(metavar="NUMBER", min=1, max=MAX_KEY)],
     body: Annotated[bool, Option("--body", help="Write only the body's exact bytes.")] = False,
     as_json: flag.Json = False,
     database_url: flag.DatabaseUrl = None,

@@ -42,6 +42,7 @@ Since = Annotated[str | None, Option(help="Those since a time, or a span such as
 Until = Annotated[str | None, Option(help="Those before a time, or before such a span ago.")]
 Limit = Annotated[int, Option(min=1, help="The most to show.")]
 Unlimited = Annotated[bool, Option("--all", help="Without a limit.")]
+BEYOND_LIMIT = "There are older ones too; raise --limit, or pass --all."
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

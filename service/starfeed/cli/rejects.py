@@ -1,6 +1,5 @@
 """`rejects list`, `show`, `replay` and `drop`."""
 
-import sys
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,14 +11,15 @@ from starfeed.cli import options as flag
 from starfeed.cli.database import for_reading, for_writing
 from starfeed.cli.envelopes import body_as_json, print_envelope
 from starfeed.cli.options import complete, configure, read_file, read_past
-from starfeed.cli.output import print_json, print_table, say
+from starfeed.cli.output import print_json, print_table, say, warn
 from starfeed.control.rejects import Reject, Selection, drop_rejects, list_rejects, read_rejects
 from starfeed.errors import ConfigError, StarfeedError
 from starfeed.model.star import Star
+from starfeed.settings import MAX_KEY
 
 app = typer.Typer(no_args_is_help=True, help="Work on rejected messages.", rich_markup_mode=None)
 
-Ids = Annotated[list[int] | None, Argument(metavar="[ID]...", min=1, max=2**63 - 1)]
+Ids = Annotated[list[int] | None, Argument(metavar="[ID]...", min=1, max=MAX_KEY)]
 All = Annotated[bool, Option("--all", help="Every reject.")]
 Reason = Annotated[str | None, Option(help="Those of this kind, or whose reason has this text.")]
 
@@ -70,7 +70,7 @@ def list_(
     shown = rows if everything else rows[:limit]
     print_json(shown) if as_json else print_table("Rejects", shown)
     if len(shown) < len(rows):
-        print("There are older ones too; raise --limit, or pass --all.", file=sys.stderr)
+        warn(flag.BEYOND_LIMIT)
 
 
 @app.command()

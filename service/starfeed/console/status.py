@@ -13,7 +13,7 @@ from starfeed.control.stalls import read_stalls
 from starfeed.errors import OutageError, StarfeedError
 from starfeed.model.star import Star
 from starfeed.operations import status as figures
-from starfeed.postgres.connection import Connection
+from starfeed.postgres.connection import Connection, clock
 from starfeed.settings import Settings
 
 _BROKER_SECONDS = 3
@@ -30,7 +30,7 @@ async def gather_status(connection: Connection, star: Star, settings: Settings) 
     rejects = await figures.open_rejects(connection, star)
     commits = await figures.last_commits(connection, star, list(star.queues))
     caught_up, stalls = await read_caught_up(connection, star), await read_stalls(connection, star)
-    now = await figures.clock(connection)
+    now = await clock(connection)
     queues = []
     for queue, commit in commits.items():
         depth = depths.get(queue)

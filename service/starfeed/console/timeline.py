@@ -2,11 +2,12 @@
 
 from bisect import bisect
 from collections import defaultdict
-from datetime import datetime, timedelta
+from datetime import UTC, timedelta
 from typing import Any
 
 from starfeed.console.display import moment
 from starfeed.model.star import INFERRED_FROM, Dimension
+from starfeed.model.times import instant
 
 VERSIONS = 20
 CHANGES = 100
@@ -64,7 +65,7 @@ class Axis:
         # A start in 1900 stands for "always", and would squeeze the rest into a corner.
         times = [at for at in spans if at and at > INFERRED_FROM]
         times += [change["at"] for change in changes]
-        times += [_instant(fact[end]) for fact in facts for end in ("first", "last")]
+        times += [instant(fact[end], UTC) for fact in facts for end in ("first", "last")]
         self.start = min(times, default=INFERRED_FROM)
         self.end = max(times, default=INFERRED_FROM)
         self.length = self.end - self.start or timedelta(days=1)
@@ -73,16 +74,9 @@ class Axis:
         """With a margin on each side, for "always" and for the open end."""
         if at is None:
             return 100
-        return round(max(0, 3 + 87 * ((_instant(at) - self.start) / self.length)), 2)
+        return round(max(0, 3 + 87 * ((instant(at, UTC) - self.start) / self.length)), 2)
 
     def marks(self) -> list[tuple[float, str]]:
         times = sorted({self.start + (self.end - self.start) / 3 * n for n in range(4)})
         width = 10 if self.length > timedelta(days=6) else 19
         return [(self.x(at), moment(at)[:width]) for at in times]
-
-
-def _instant(at: Any) -> datetime:
-    """A fact's `as_of` may be a date."""
-    if isinstance(at, datetime):
-        return at
-    return datetime(at.year, at.month, at.day, tzinfo=INFERRED_FROM.tzinfo)

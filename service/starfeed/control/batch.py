@@ -40,6 +40,13 @@ class Commit(NamedTuple):
     started_at: datetime
 
 
+class Checkpoint(NamedTuple):
+    """What one batch adds to its queue's checkpoint."""
+
+    fingerprints: bytes  # of all its messages, retries and rejects too
+    stream_offset: int | None
+
+
 @dataclass
 class Batch:
     connection: Connection
@@ -54,6 +61,7 @@ class Batch:
     trial_keys: Iterator[int] | None = None
     claim: Claim | None = None  # until its tables are locked
     queue: str | None = None  # whose worker it is from
+    checkpoint: Checkpoint | None = None  # of that queue
     removed_from: set[Table] = field(default_factory=set)
     is_replay: bool = False
     is_careful: bool = False  # something was refused, so rows are tried out before they are written
@@ -200,6 +208,7 @@ async def transaction(
 
 
 async def _audit(batch: Batch, source: str) -> None:
+    """One statement, since each is a round trip for which the tables stay locked."""
     star = batch.star
     types = {"table_name": "text"} | dict.fromkeys(ACTIONS, "bigint")
     rows = [
@@ -214,11 +223,16 @@ async def _audit(batch: Batch, source: str) -> None:
                 VALUES ($1, $2, $3, $4, clock_timestamp(), $5, $6, $7, $8) RETURNING finished_at),
             fresh AS (
                 UPDATE {star_table(star, FRESHNESS_TABLE)} SET last_commit_at = finished_at
-                FROM batch WHERE queue = $9)
+                FROM batch WHERE queue = $9),
+            checkpoint AS (
+                INSERT INTO {etl_table(star, "delivery")}
+                    (queue, batch_id, fingerprints, stream_offset)
+                SELECT $9, $1, $10, $11 WHERE $10::bytea IS NOT NULL)
             INSERT INTO {etl_table(star, "batch_table")} (batch_id, {listed(types)})
-            SELECT $1, * FROM {unnest(types, 10)}""",
+            SELECT $1, * FROM {unnest(types, 12)}""",
         *(batch.batch_id, source, batch.load_id, batch.started_at),
         *(batch.messages, batch.repeats, batch.rejects, batch.skipped, batch.queue),
+        *(batch.checkpoint or (None, None)),
         *(columns(rows) or [()] * len(types)),
     )
 

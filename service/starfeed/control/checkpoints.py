@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from starfeed.control.batch import Batch
-from starfeed.control.message_ids import prune_ids
 from starfeed.model.star import Star
 from starfeed.postgres.connection import Connection
 from starfeed.postgres.sql import etl_table
@@ -17,13 +15,6 @@ class Position(NamedTuple):
 
     batch_id: int = 0
     stream_offset: int | None = None  # of the last message committed, if the queue is a stream
-
-
-class Checkpoint(NamedTuple):
-    """What one batch adds to its queue's checkpoint."""
-
-    fingerprints: bytes  # of all its messages, retries and rejects too
-    stream_offset: int | None
 
 
 async def read_position(connection: Connection, star: Star, queue: str) -> Position:
@@ -44,15 +35,6 @@ async def read_checkpoint(connection: Connection, star: Star, queue: str) -> byt
     return fingerprints or b""
 
 
-async def write_checkpoint(batch: Batch, queue: str, checkpoint: Checkpoint) -> None:
-    await batch.connection.execute(
-        f"""INSERT INTO {etl_table(batch.star, "delivery")}
-            (queue, batch_id, stream_offset, fingerprints)
-            VALUES ($1, $2, $3, $4)""",
-        *(queue, batch.batch_id, checkpoint.stream_offset, checkpoint.fingerprints),
-    )
-
-
 async def clear_checkpoint(connection: Connection, star: Star, queue: str) -> None:
     """The broker has confirmed every acknowledgement, so no commit is in doubt."""
     await connection.execute(
@@ -62,8 +44,8 @@ async def clear_checkpoint(connection: Connection, star: Star, queue: str) -> No
     )
 
 
-async def prune(connection: Connection, star: Star, queue: str) -> bool:
-    """Forgets some of what can no longer matter. True if there is more."""
+async def prune(connection: Connection, star: Star, queue: str) -> None:
+    """Forgets the commits that the broker can no longer hold."""
     deliveries = etl_table(star, "delivery")
     await connection.execute(
         f"""DELETE FROM {deliveries} WHERE queue = $1 AND batch_id < (
@@ -75,4 +57,3 @@ async def prune(connection: Connection, star: Star, queue: str) -> bool:
         queue,
         CHECKPOINT_BYTES,
     )
-    return await prune_ids(connection, star)

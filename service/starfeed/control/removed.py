@@ -2,6 +2,7 @@
 
 from starfeed.model.star import REMOVED_TABLE, Star, Table
 from starfeed.postgres.sql import etl_table, listed, literal, quote, same, star_table
+from starfeed.settings import MAX_KEY
 
 
 def listing_removed(star: Star, table: Table, delete: str, batch_id: str) -> str:
@@ -29,6 +30,6 @@ def prune_removed(star: Star) -> str:
             DELETE FROM {star_table(star, REMOVED_TABLE)} WHERE batch_id < coalesce((
                 SELECT min(batch_id) FROM (
                     SELECT batch_id FROM {etl_table(star, "batch")} WHERE finished_at >= $1
-                    OFFSET 0) AS later), {2**63 - 1})
+                    OFFSET 0) AS later), {MAX_KEY})
             RETURNING 1)
         SELECT count(*) FROM gone"""

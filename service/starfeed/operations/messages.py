@@ -19,8 +19,7 @@ from starfeed.control.retractions import retracted_among
 from starfeed.model.envelope import MESSAGES_A_BATCH, UNLABELLED, Envelope, Label, QueueOrigin, Span
 from starfeed.model.star import Star
 from starfeed.model.times import EPOCH
-from starfeed.operations.status import clock
-from starfeed.postgres.connection import Connection
+from starfeed.postgres.connection import Connection, clock
 
 
 def envelope_of(origin: QueueOrigin, kept: Kept) -> Envelope:

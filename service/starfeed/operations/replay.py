@@ -12,11 +12,10 @@ from starfeed.formats.readers import Readers
 from starfeed.history.ties import party_of
 from starfeed.model.star import Star
 from starfeed.operations.extracts import sweep, writing
-from starfeed.operations.status import clock
 from starfeed.pipeline.ingest import Intake, Outcome, ingest
 from starfeed.pipeline.keeping import close_erasure
 from starfeed.pipeline.settle import settle
-from starfeed.postgres.connection import Connection
+from starfeed.postgres.connection import Connection, clock
 from starfeed.settings import Settings
 
 

@@ -38,12 +38,6 @@ async def read_only(url: str) -> AsyncIterator[Connection]:
             cut.cancel()
 
 
-async def clock(connection: Connection) -> datetime:
-    """Batches are timed by the database's clock, so their ages are too."""
-    now: datetime = await connection.fetchval("SELECT clock_timestamp()")
-    return now
-
-
 async def open_rejects(connection: Connection, star: Star) -> dict[str | None, int]:
     """By queue. Those of loads are under None."""
     sql = f"SELECT queue, count(*) FROM {etl_table(star, 'reject')} GROUP BY queue"

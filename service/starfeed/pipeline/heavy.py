@@ -11,7 +11,7 @@ from starfeed.formats.readers import Readers
 from starfeed.model.envelope import Envelope
 from starfeed.model.records import Decoded
 from starfeed.postgres.connection import Connection, translated
-from starfeed.postgres.keep_alive import keeping_alive
+from starfeed.postgres.keep_alive import keeping_alive, until_free
 
 _LOCKS: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
 
@@ -20,13 +20,7 @@ _LOCKS: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDict
 async def heavy_work(connection: Connection) -> AsyncIterator[None]:
     """Is entered outside a transaction, so that no database lock waits for this one."""
     lock = _LOCKS.setdefault(asyncio.get_running_loop(), asyncio.Lock())
-
-    async def is_free() -> None:
-        async with lock:
-            pass
-
-    while lock.locked():
-        await keeping_alive(partial(_check_in, connection), is_free())
+    await until_free(partial(_check_in, connection), lock)
     async with lock:
         yield
 

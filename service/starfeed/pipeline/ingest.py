@@ -8,8 +8,7 @@ from functools import partial
 from itertools import groupby
 from operator import attrgetter
 
-from starfeed.control.batch import Batch, transaction, was_committed
-from starfeed.control.checkpoints import Checkpoint, write_checkpoint
+from starfeed.control.batch import Batch, Checkpoint, transaction, was_committed
 from starfeed.control.message_ids import are_retries
 from starfeed.control.rejects import Reject, lock_rejects
 from starfeed.control.unread import count_unread
@@ -154,8 +153,7 @@ class _Attempt:
         batch.messages = len(intake.envelopes) + intake.repeats
         batch.repeats = batch.messages - len(numbers) + known
         batch.rejects = len(rejected) - known
-        if intake.checkpoint:
-            await write_checkpoint(batch, intake.source, intake.checkpoint)
+        batch.checkpoint = intake.checkpoint
         return outcome
 
     async def _admitted(self) -> Sequence[int]:

@@ -14,8 +14,8 @@ from starfeed.model.zones import FIRST, LAST
 # five times as long as to encode it. So only a list or a tuple may be passed as an array.
 vars(protocol)["IterableABC"] = (list, tuple)
 
-_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
-_EPOCH_DAY = _EPOCH.toordinal()
+POSTGRES_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
+_EPOCH_DAY = POSTGRES_EPOCH.toordinal()
 _pack, _unpack = Struct(">q").pack, Struct(">q").unpack
 _MAX_TIMES = 2**13
 _INFINITIES = {FIRST: -(2**63), LAST: 2**63 - 1}
@@ -42,7 +42,7 @@ class _Times(dict[datetime, bytes]):
     def __missing__(self, moment: datetime) -> bytes:
         if len(self) > _MAX_TIMES:
             self.clear()
-        span = moment - _EPOCH
+        span = moment - POSTGRES_EPOCH
         microseconds = (span.days * 86_400 + span.seconds) * 1_000_000 + span.microseconds
         self[moment] = data = _pack(_INFINITIES.get(moment, microseconds))
         return data
@@ -51,7 +51,7 @@ class _Times(dict[datetime, bytes]):
 def _to_time(data: bytes) -> datetime:
     microseconds: int = _unpack(data)[0]
     try:
-        return _EPOCH + TICK * microseconds
+        return POSTGRES_EPOCH + TICK * microseconds
     except OverflowError:
         return LAST if microseconds > 0 else FIRST
 

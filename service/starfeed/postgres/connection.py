@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from datetime import datetime
 from functools import partial
 
 import asyncpg
@@ -17,6 +18,7 @@ __all__ = [
     "SERVER",
     "ConflictError",
     "Connection",
+    "clock",
     "connect",
     "connect_host",
     "connected",
@@ -129,3 +131,9 @@ async def require_zone(connection: Connection, zone: str) -> None:
     """The server has its own list of time zones. Call this outside a transaction."""
     with translated():
         await connection.execute("SELECT set_config('TimeZone', $1, true)", zone)
+
+
+async def clock(connection: Connection) -> datetime:
+    """Batches are timed by the database's clock, so their ages are too."""
+    now: datetime = await connection.fetchval("SELECT clock_timestamp()")
+    return now

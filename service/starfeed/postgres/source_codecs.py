@@ -7,11 +7,10 @@ from typing import Any
 
 from starfeed.model.times import TICK
 from starfeed.model.zones import FIRST, LAST
-from starfeed.postgres.codecs import CODECS
+from starfeed.postgres.codecs import CODECS, POSTGRES_EPOCH
 
-_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _DAY = 86_400 * 10**6  # in microseconds
-_IN_PYTHON = range((FIRST - _EPOCH) // TICK, (LAST - _EPOCH) // TICK + 1)
+_IN_PYTHON = range((FIRST - POSTGRES_EPOCH) // TICK, (LAST - POSTGRES_EPOCH) // TICK + 1)
 _DATE, _TIME = CODECS["date"], CODECS["timestamptz"]
 
 
@@ -21,7 +20,7 @@ class FarTime(str):
 
 def _far(microseconds: int, clock: str) -> FarTime:
     cycles, rest = divmod(microseconds, 146_097 * _DAY)  # The calendar repeats every 400 years.
-    moment = _EPOCH + TICK * rest
+    moment = POSTGRES_EPOCH + TICK * rest
     year = moment.year + 400 * cycles
     text = f"{year if year > 0 else 1 - year:04}-{moment:%m-%d{clock}}"
     return FarTime(text if year > 0 else f"{text} BC")

@@ -11,12 +11,11 @@ from starfeed.errors import StarfeedError
 from starfeed.sandbox.install import programs
 from starfeed.sandbox.process import HOST, PATIENCE_SECONDS, USER, Server, free_port, is_listening
 
+_PLUGINS = "[rabbitmq_management, rabbitmq_consistent_hash_exchange]."
+
 
 def rabbitmq_programs() -> Path:
     return programs("STARFEED_RABBITMQ_BIN", "rabbitmq-server", "4.2.*")
-
-
-_PLUGINS = "[rabbitmq_management, rabbitmq_consistent_hash_exchange]."
 
 
 class RabbitMQ(Server):

@@ -7,6 +7,7 @@ from starfeed.broker.consumer import Answer
 from starfeed.broker.delivery import ticks
 from starfeed.control.checkpoints import prune
 from starfeed.control.freshness import CaughtUp, note_caught_up
+from starfeed.control.message_ids import prune_ids
 from starfeed.model.star import Star
 from starfeed.operations.messages import expire
 from starfeed.telemetry import metrics
@@ -44,7 +45,8 @@ class Housekeeping:
         if now >= self._next_round:
             self._next_round = now + _ROUND_SECONDS  # in case they fail
             await self._session.run(lambda c: report_backlog(c, star, queue))
-            more = await self._session.run(lambda c: prune(c, star, queue))
+            await self._session.run(lambda c: prune(c, star, queue))
+            more = await self._session.run(lambda c: prune_ids(c, star))
             more |= await self._session.run(lambda c: expire(c, star, queue))
             # On a big warehouse these counts take a while, and must stay a small part of the work.
             spent = time.monotonic() - now

@@ -6,16 +6,15 @@ from datetime import UTC, datetime
 
 from starfeed.broker.delivery import Delivery, ticks
 from starfeed.broker.labels import headers_of, label
-from starfeed.control.batch import Batch
-from starfeed.control.checkpoints import Checkpoint, Position
+from starfeed.control.batch import Batch, Checkpoint
+from starfeed.control.checkpoints import Position
 from starfeed.formats.readers import Readers
 from starfeed.model.envelope import Envelope, MessageId, QueueOrigin
 from starfeed.model.records import Reading
 from starfeed.model.star import Star
 from starfeed.model.weight import LIGHT
-from starfeed.operations.status import clock
 from starfeed.pipeline.ingest import Intake, ingest
-from starfeed.postgres.connection import Connection
+from starfeed.postgres.connection import Connection, clock
 from starfeed.settings import Settings
 from starfeed.worker.clock import Clock
 

@@ -20,7 +20,7 @@ from starfeed.control.stored import read_stored, require_current
 from starfeed.errors import OutageError
 from starfeed.model.star import Star
 from starfeed.postgres.connection import Connection, require_zone
-from starfeed.postgres.keep_alive import keeping_alive
+from starfeed.postgres.keep_alive import until_free
 from starfeed.settings import Settings
 from starfeed.telemetry import metrics
 from starfeed.telemetry.health import Health
@@ -232,14 +232,9 @@ class QueueWorker:
         last, oversized = deliveries[-1], self._shared.oversized
         # A large body ends its batch.
         is_oversized = last.size() > self._shared.settings.max_message_bytes
-
-        async def is_free() -> None:
-            async with oversized:
-                pass
-
         while is_oversized and oversized.locked():
             try:
-                await keeping_alive(self._lease.check_in, is_free())
+                await until_free(self._lease.check_in, oversized)
             except OutageError as outage:
                 await self._regain(feed, outage, None)
         async with oversized if is_oversized else nullcontext():

@@ -66,9 +66,7 @@ class Job:
     def options(self, star: Star) -> LoadOptions:
         """Refuses options that can't work together."""
         for name in self.tables:
-            if not any(name in (table.name, table.table) for table in star.tables.values()):
-                known = ", ".join(table.name for table in star.tables.values())
-                raise ConfigError(f"the model has no table {name!r}; its tables are: {known}")
+            star.table(name)  # Refuses a name that is not in the model.
         tables = [t for t in star.tables.values() if {t.name, t.table} & set(self.tables)]
         dimensions = [table for table in star.dimensions.values() if table in tables]
         now = datetime.now(UTC)

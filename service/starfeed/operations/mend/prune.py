@@ -20,8 +20,8 @@ from starfeed.model.star import Dimension, Table
 from starfeed.model.weight import ANY_WEIGHT
 from starfeed.operations.mend.mending import Mending
 from starfeed.operations.mend.report import Report
-from starfeed.operations.status import clock
 from starfeed.pipeline.pages import paged_logs
+from starfeed.postgres.connection import clock
 from starfeed.star.versions import read_versions
 
 TOTALS = ("entries", "messages", "removed_rows", "batches")
