@@ -47,7 +47,7 @@ SUITES = {
     "bulk": Suite(bulk.run, "Bulk input", "records/s", 60_000, "records"),
     "latency": Suite(latency.run, "Publish to commit at 1,000 messages/s", "ms", 10_000),
     "big": Suite(big.run, "Mixed workload on a big warehouse", "messages/s", 1_000_000, "members"),
-    "memory": Suite(memory.run, "The worker's peak memory", "MB", 1_000_000, runs=1),
+    "memory": Suite(memory.run, "Peak memory", "MB", 1_000_000, runs=1),
     "heavy": Suite(heavy.run, "The heaviest messages", "", 16 * 1024, "KiB a message", runs=1),
     "long-history": Suite(long_history.run, "One batch on long logs", "", 2190, "nights"),
     "related": Suite(related.run, "Children and revisions", "", 200_000, "children", runs=1),

@@ -1,21 +1,38 @@
-"""The worker's peak resident memory on a backlog, and on one a tenth of its size."""
+"""Peak resident memory of the worker and of `load`, on a job and on one a tenth of its size."""
 
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from benchmarks import checks
 from benchmarks.bench import Bench
-from benchmarks.tools import STARFEED_WATCHED, peak_megabytes
+from benchmarks.extracts import Extract
+from benchmarks.tools import STARFEED, STARFEED_WATCHED, WATCHED, peak_megabytes
+from benchmarks.tools import run as run_command
 from benchmarks.trial import fresh_trial
+from benchmarks.workloads import only
 from starfeed.sandbox.traffic import generate
 
 
 def run(bench: Bench) -> None:
-    sizes = {f"backlog of {size:,}": size for size in (bench.size // 10, bench.size)}
-    bench.measure({name: partial(_megabytes, bench, size) for name, size in sizes.items()})
+    sizes = bench.size // 10, bench.size
+    jobs = {"backlog": _megabytes}
+    jobs |= {f"load of {kind}": partial(_loading, kind) for kind in ("CSV", "XML", "query")}
+    for name, job in jobs.items():
+        small, large = cases = {f"{name}, {size:,}": partial(job, bench, size) for size in sizes}
+        bench.measure(cases)
+        bench.compare(large, small, at_most=1.1)
     for name in bench.figures:
         bench.note(f"{name}, MB", bench.median(name), at_most=250)
-    small, large = sizes
-    bench.compare(large, small, at_most=1.1)
+
+
+def _loading(source: str, bench: Bench, size: int) -> float:
+    customers = only(list(generate(2 * size, bench.seed)), "customer")
+    with fresh_trial(bench.servers, STARFEED, None) as trial, TemporaryDirectory() as folder:
+        options = Extract(Path(folder, "customers"), customers).options(source, trial.cursor)
+        log = run_command((*WATCHED, *STARFEED.load, "customer", *options), trial.settings)
+        checks.count(trial.cursor, "etl.change", len(customers))
+    return peak_megabytes(log)
 
 
 def _megabytes(bench: Bench, size: int) -> float:

@@ -32,6 +32,8 @@ _SHOWN = 10
 _SHOWN_UNREAD = 50
 # Envelopes read between turns of the event loop, in which the batch in flight goes on.
 _SLICE = 16
+# Nobody waits for a load's first rows, and in a long COPY the server works while rows are encoded.
+_BATCH_SIZE = 10_000
 
 
 @dataclass
@@ -77,6 +79,8 @@ class Load:
         self._facts = [each for each in star.facts.values() if each in self._tables]
         self._readers = Readers(star, self.settings)
         self._trial_keys = new_trial_keys() if self.way.dry_run else None
+        is_chosen = "batch_size" in self.settings.model_fields_set
+        self._batch_size = self.settings.batch_size if is_chosen else _BATCH_SIZE
         self._unread: dict[str, int] = {}
         self._full = (
             FullExtract(self._readers, self._options, self.scratch) if self.way.full else None
@@ -176,7 +180,7 @@ class Load:
             envelope.decoded = reading
             envelopes.append(envelope)
             size += length
-            if number >= self.settings.batch_size or size >= BATCH_BYTES or weight >= LIGHT:
+            if number >= self._batch_size or size >= BATCH_BYTES or weight >= LIGHT:
                 break
             if not number % _SLICE:
                 await asyncio.sleep(0)
