@@ -13,7 +13,9 @@ from starfeed.model.templates import Template
 
 def _is_plain(field: Field) -> bool:
     """Whether the one text that its path matches is ready to be typed."""
-    is_cleaned = field.null or field.keep or field.edits or field.many
+    # The sum, join, first or last of one match is that match, unless it has to be mapped first.
+    is_combined = field.many == "count" or (field.many and field.map is not None)
+    is_cleaned = field.null or field.keep or field.edits or is_combined
     return not (is_cleaned or isinstance(field.path, Template))
 
 
