@@ -42,6 +42,7 @@ def run(bench: Bench) -> None:
     stream = with_repeats(with_early_orders(stream, 0.2, bench.seed), 0.05, bench.seed)
     careful = replace(PYGRAMETL, drain=((*PYGRAMETL.drain[0], "--as-of"),))
     tools = {"starfeed": STARFEED, **PEERS, "pygrametl": careful}
+    del tools["plain SQL"]  # A late change stops it, with two current versions of one member.
     bench.measure({n: partial(_mistakes, bench, tool, stream, star) for n, tool in tools.items()})
     bench.note("customer versions that there should be", len(star.dim_customer))
     bench.note("fact rows that there should be", len(star.fact_order_line))

@@ -1,5 +1,6 @@
 """`init --from`: what it guesses, and that its draft accepts its samples."""
 
+import cProfile
 import gzip
 import json
 import random
@@ -201,3 +202,19 @@ def test_the_command_writes_the_draft_and_says_what_it_gives(tmp_path):
     assert "b.xml, on queue order, gives records: 1 for fact_order" in said
     assert "guess" in model.read_text()
     assert starfeed.json("check", "order", files[1], "--model", model)[0]["records"]
+
+
+@pytest.mark.parametrize("name", ["order", "customer"])
+def test_work_grows_with_the_records_and_not_with_their_square(name):
+    def calls(size):
+        record = f"<{name}><id>{{}}</id><date>2024-03-01</date><total>5</total></{name}>"
+        records = "".join(map(record.format, range(size)))
+        head = "<header><sent>2024-03-02T00:00:00Z</sent></header>"
+        body = f"<export>{head}<{name}s>{records}</{name}s></export>"
+        with cProfile.Profile() as profile:
+            result = draft({"export.xml": body.encode()}, Settings(), hour(10**5))
+        assert 'time = "../../header/sent"' in result.text
+        assert len(result.outcomes["export.xml"][1].records) == size
+        return sum(each.callcount for each in profile.getstats())
+
+    assert calls(400) < 9 * calls(50)

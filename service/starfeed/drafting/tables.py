@@ -1,7 +1,7 @@
 """Records to tables: fact or dimension, with a key, times, lines and the tables inside them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from starfeed.drafting import hints
@@ -83,10 +83,18 @@ def _above(shape: Shape) -> Iterator[Leaf]:
     """What the elements around a record say, the nearest first."""
     above = shape.parent
     while above:
-        for child in above.branches:
-            if hints.is_header(child.name) or hints.is_packaging(child.name):
-                yield from () if child.name.lower() == "before" else child.leaves
-        yield from above.leaves
+        # Thousands of records may share a parent, which is read once for them all.
+        places = {element: n for n, element in enumerate(dict.fromkeys(above.elements))}
+        once = replace(above, groups=[[element] for element in places])
+        headers = [
+            child
+            for child in once.branches
+            if (hints.is_header(child.name) or hints.is_packaging(child.name))
+            and child.name.lower() != "before"
+        ]
+        for leaf in (leaf for each in (*headers, once) for leaf in each.leaves):
+            texts = [leaf.texts[places[group[0]]] if group else [] for group in above.groups]
+            yield replace(leaf, texts=texts)
         above = above.parent
 
 

@@ -36,8 +36,7 @@ TEXT = Kind("text")
 
 
 def kind_of(leaf: Leaf) -> Kind:
-    texts = set(leaf.values)
-    if not texts or leaf.repeats:
+    if leaf.repeats or not (texts := set(leaf.values)):
         return TEXT
     if {text.lower() for text in texts} <= {"true", "false"}:
         return Kind("boolean")

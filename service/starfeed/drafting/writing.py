@@ -111,9 +111,9 @@ def _is_delete_flag(leaf: Leaf) -> bool:
 
 def _has_before_image(shape: Shape) -> bool:
     """As Debezium's change events do."""
-    beside = shape.parent.leaves if shape.parent else []
+    beside = shape.parent.leaves if shape.name == "after" and shape.parent else []
     codes = {code for leaf in beside if leaf.name == "op" for code in leaf.values}
-    return shape.name == "after" and bool(codes) and codes <= set("crud")
+    return bool(codes) and codes <= set("crud")
 
 
 def _columns(section: str, columns: Sequence[Column], contents: Contents) -> Iterator[str]:
