@@ -204,7 +204,7 @@ def test_the_command_writes_the_draft_and_says_what_it_gives(tmp_path):
     assert starfeed.json("check", "order", files[1], "--model", model)[0]["records"]
 
 
-@pytest.mark.parametrize("name", ["order", "customer"])
+@pytest.mark.parametrize("name", ["order", "customer", "after"])
 def test_work_grows_with_the_records_and_not_with_their_square(name):
     def calls(size):
         record = f"<{name}><id>{{}}</id><date>2024-03-01</date><total>5</total></{name}>"

@@ -208,7 +208,7 @@ async def transaction(
 
 
 async def _audit(batch: Batch, source: str) -> None:
-    """One statement, since each is a round trip for which the tables stay locked."""
+    """With the queue's freshness and checkpoint: each statement more would prolong the locks."""
     star = batch.star
     types = {"table_name": "text"} | dict.fromkeys(ACTIONS, "bigint")
     rows = [

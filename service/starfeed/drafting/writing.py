@@ -111,7 +111,8 @@ def _is_delete_flag(leaf: Leaf) -> bool:
 
 def _has_before_image(shape: Shape) -> bool:
     """As Debezium's change events do."""
-    beside = shape.parent.leaves if shape.name == "after" and shape.parent else []
+    parents = shape.parent.elements if shape.name == "after" and shape.parent else []
+    beside = Shape.of("", dict.fromkeys(parents)).leaves  # each parent once
     codes = {code for leaf in beside if leaf.name == "op" for code in leaf.values}
     return bool(codes) and codes <= set("crud")
 

@@ -22,8 +22,6 @@ class Replace:
     replacement: str
 
     def __call__(self, text: str) -> str:
-        if not self.pattern.search(text):
-            return text
         growth, has_groups = 0, "\\" in self.replacement
 
         def instead(match: re.Match[str]) -> str:
