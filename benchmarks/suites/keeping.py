@@ -17,10 +17,10 @@ from pamqp.header import ContentHeader
 
 from benchmarks.bench import Bench
 from starfeed.broker.delivery import Delivery, digest, ticks
-from starfeed.cli.options import complete
 from starfeed.model.load import builtin_text, parse_model
 from starfeed.operations.migrate import migrate
 from starfeed.postgres.connection import connected
+from starfeed.processes import complete
 from starfeed.sandbox.fresh import fresh_database
 from starfeed.sandbox.traffic import generate
 from starfeed.settings import Settings

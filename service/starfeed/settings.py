@@ -51,6 +51,7 @@ class Settings(BaseSettings):
         default="127.0.0.1:9464"  # type: ignore[assignment]
     )
     batch_size: int = Field(default=2000, ge=1, le=30_000)
+    processes: int | None = Field(default=None, ge=1, le=64)
     key_range: Annotated[Annotated[KeyRange, BeforeValidator(_key_range)] | None, NoDecode] = None
     max_message_bytes: int = Field(default=16 * 2**20, ge=1, le=512 * 2**20)
     max_depth: int = Field(default=64, ge=1, le=200)

@@ -7,7 +7,7 @@ import pytest
 
 from starfeed.sandbox.postgres import Postgres
 from starfeed.sandbox.rabbitmq import RabbitMQ
-from tests.support.brokers import peak_megabytes, until_blocked
+from tests.support.brokers import until_blocked
 from tests.support.harness import customer, eventually, order, product
 from tests.support.moves import ONLY_CUSTOMERS, assert_history, consuming, declare, move, quorum
 from tests.support.queues import QUEUES
@@ -40,7 +40,7 @@ async def test_long_waits_lose_no_connection_and_block_no_other_worker(starfeed,
         standby = starfeed.start(*ONLY_CUSTOMERS)
         blocked = starfeed.start("--queue", "product", "--queue", "order")
         await eventually(lambda: standby.is_ready() and blocked.is_ready())
-        before = peak_megabytes(blocked)
+        before = blocked.peak_megabytes()
     relay.cut_all()
     move(starfeed, "ABA")
     await warehouse.connection.execute("BEGIN; LOCK dw.dim_product, dw.fact_order_line")
@@ -51,8 +51,8 @@ async def test_long_waits_lose_no_connection_and_block_no_other_worker(starfeed,
     await warehouse.connection.execute("ROLLBACK")
     await eventually(lambda: total(blocked, "messages") == 16)
     assert (blocked.events("outage"), total(blocked, "rejects")) == ([], 0)
-    print(f"16 bodies of 16 MiB added {peak_megabytes(blocked) - before:.0f} MB")
-    assert peak_megabytes(blocked) - before < 256
+    print(f"16 bodies of 16 MiB added {blocked.peak_megabytes() - before:.0f} MB")
+    assert blocked.peak_megabytes() - before < 256
 
     await assert_history(warehouse.url, "ABA")
     assert not cut_off.events("committed")
@@ -61,13 +61,14 @@ async def test_long_waits_lose_no_connection_and_block_no_other_worker(starfeed,
 async def test_the_largest_bodies_are_rejected_in_bounded_memory(starfeed, warehouse):
     worker = starfeed.start()
     await eventually(worker.is_ready)
+    worker.peak_megabytes()
     await warehouse.connection.execute("BEGIN; LOCK etl.reject")
     for queue in QUEUES * 2:
         starfeed.publish((queue, b"x" * 120 * MIB))
     await warehouse.connection.execute("ROLLBACK")
     await eventually(lambda: total(worker, "rejects") == 6, 90)
-    print(f"6 bodies of 120 MiB took the worker to {peak_megabytes(worker):.0f} MB")
-    assert peak_megabytes(worker) < 600
+    print(f"6 bodies of 120 MiB took the worker to {worker.peak_megabytes():.0f} MB")
+    assert worker.peak_megabytes() < 600
     assert not worker.events("outage")
 
 

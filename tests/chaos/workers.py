@@ -48,9 +48,9 @@ class Workers:
         self._replace(worker)
 
     def freeze(self, worker, seconds):
-        worker.process.send_signal(signal.SIGSTOP)
+        worker.signal_all(signal.SIGSTOP)
         time.sleep(seconds)
-        worker.process.send_signal(signal.SIGCONT)
+        worker.signal_all(signal.SIGCONT)
 
     def stop_all(self):
         self.require_alive()

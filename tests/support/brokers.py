@@ -1,8 +1,6 @@
 """What tests do to a broker of their own, and how they watch a worker meet it."""
 
-import re
 from contextlib import contextmanager
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from starfeed.postgres.connection import connected
@@ -42,11 +40,6 @@ def hand_back(starfeed, queue, times):
             deliveries = channel.consume(queue)
             for _ in range(count):
                 next(deliveries)
-
-
-def peak_megabytes(worker):
-    status = Path(f"/proc/{worker.process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1000
 
 
 async def until_blocked(url):

@@ -4,17 +4,17 @@ import asyncio
 import io
 import json
 import os
-import re
 import subprocess
 import sys
+import threading
 import time
 import urllib.error
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pika
+import psutil
 import pytest
 from pamqp.commands import Basic
 from pamqp.frame import marshal
@@ -151,9 +151,13 @@ async def warehouse(database):
     return database
 
 
+def _resident_bytes(processes):
+    return sum(each.memory_info().rss for each in processes)
+
+
 class Worker:
     def __init__(self, command, environment, log_path):
-        self.log_path = log_path
+        self.log_path, self._peak = log_path, None
         with log_path.open("w") as log:
             self.process = subprocess.Popen(command, env=environment, stderr=log)
 
@@ -171,9 +175,26 @@ class Worker:
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()
 
+    def processes(self):
+        first = psutil.Process(self.process.pid)
+        return [first, *first.children()]
+
     def peak_megabytes(self):
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
+        """Of the sum over its processes, since the first call. The worker must have started."""
+        if self._peak is None:
+            self._peak = _resident_bytes(processes := self.processes())
+            threading.Thread(target=self._watch_memory, args=(processes,), daemon=True).start()
+        return self._peak / 1e6
+
+    def _watch_memory(self, processes):
+        with suppress(psutil.NoSuchProcess):
+            while self.process.returncode is None:
+                self._peak = max(self._peak, _resident_bytes(processes))
+                time.sleep(0.002)
+
+    def signal_all(self, number):
+        for each in self.processes():
+            each.send_signal(number)
 
     def committed(self):
         return sum(batch["messages"] for batch in self.events("committed"))
@@ -182,8 +203,15 @@ class Worker:
         return bool(self.events("started")) and self.get("/readyz")[0] == 200
 
     def kill(self):
+        """Kills its first process, and waits for the others to follow."""
+        others = self.processes()[1:] if self.process.poll() is None else []
         self.process.kill()
         self.process.wait()
+        for each in others:
+            with suppress(psutil.NoSuchProcess):
+                each.resume()  # if a test has frozen it
+                while each.status() != psutil.STATUS_ZOMBIE:
+                    time.sleep(0.005)
 
 
 class Commands:

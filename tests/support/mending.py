@@ -7,7 +7,7 @@ from starfeed.operations.erase import erase
 from starfeed.operations.mend import choices
 from starfeed.operations.mend.mending import Mending
 from starfeed.operations.mend.prune import prune
-from starfeed.operations.mend.reprocess import reprocess
+from starfeed.operations.mend.reprocess import bundles, reprocess
 from starfeed.operations.mend.retract import retract, undo
 from starfeed.settings import Settings
 
@@ -17,7 +17,9 @@ def _mending(warehouse, dry_run):
 
 
 async def reprocessed(warehouse, dry_run=False, **span):
-    return await reprocess(_mending(warehouse, dry_run), Span(**span))
+    mending, span = _mending(warehouse, dry_run), Span(**span)
+    queues = [queue for bundle in bundles(mending.star, span) for queue in bundle]
+    return await reprocess(mending, span, queues)
 
 
 async def retracted(warehouse, choice, dry_run=False):

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from starfeed.broker.client import connected
-from tests.support.brokers import hand_back, peak_megabytes, until_blocked, vhost, with_ports
+from tests.support.brokers import hand_back, until_blocked, vhost, with_ports
 from tests.support.harness import customer, eventually
 from tests.support.loading import documented
 from tests.support.moves import (
@@ -74,7 +74,7 @@ async def test_bodies_over_the_limit_are_in_memory_one_at_a_time(starfeed, wareh
         declare(starfeed, {"x-queue-type": "classic"}, queue)
     worker = starfeed.start()
     await eventually(worker.is_ready)
-    before = peak_megabytes(worker)
+    before = worker.peak_megabytes()
     await warehouse.connection.execute("BEGIN; LOCK etl.reject")
     starfeed.publish(*((queue, b"x" * megabytes * 10**6) for queue in QUEUES * 2))
     await until_blocked(warehouse.url)
@@ -82,7 +82,7 @@ async def test_bodies_over_the_limit_are_in_memory_one_at_a_time(starfeed, wareh
     await eventually(lambda: sum(x["rejects"] for x in worker.events("committed")) == 6)
     stored = await warehouse.rows("SELECT DISTINCT kind, length(body) FROM etl.reject")
     assert stored == [("too_large", megabytes * 10**6)]
-    assert peak_megabytes(worker) - before < 4 * megabytes
+    assert worker.peak_megabytes() - before < 4 * megabytes
 
 
 async def test_an_undecodable_header_hides_no_other(starfeed, warehouse):

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from starfeed.postgres.connection import connected
-from tests.support.brokers import hand_back, peak_megabytes
+from tests.support.brokers import hand_back
 from tests.support.harness import Warehouse, customer, eventually, product
 from tests.support.moves import (
     ONLY_CUSTOMERS,
@@ -90,7 +90,7 @@ async def test_a_batch_id_that_a_crashed_server_issues_again_proves_no_commit(
         relay.go_silent(before=COMMIT)
         move(starfeed, "ABC")
         await eventually(relay.is_silent)
-        worker.process.send_signal(signal.SIGSTOP)
+        worker.signal_all(signal.SIGSTOP)
         sequence = "pg_get_serial_sequence('etl.batch', 'batch_id')"
         lost = await warehouse.value(f"SELECT pg_sequence_last_value({sequence})")
         servers.postgres.kill()
@@ -102,7 +102,7 @@ async def test_a_batch_id_that_a_crashed_server_issues_again_proves_no_commit(
             other.star = warehouse.star
             assert (await other.load(product())).batch_id == lost
         relay.cut()
-        worker.process.send_signal(signal.SIGCONT)
+        worker.signal_all(signal.SIGCONT)
         move(starfeed, "D")
         await assert_history(warehouse.url, "ABCD")
 
@@ -215,9 +215,9 @@ async def test_messages_near_their_delivery_limit_are_committed_before_a_stop(st
 async def test_memory_is_bounded_by_bytes(starfeed, warehouse):
     declare(starfeed, {"x-queue-type": "classic"})
     worker = await consuming(starfeed)
-    before = peak_megabytes(worker)
+    before = worker.peak_megabytes()
     async with connected(warehouse.url) as blocker, blocker.transaction():
         await blocker.execute("LOCK dw.dim_customer")
         publish_megabytes(starfeed, cities(250))
     await assert_history(warehouse.url, cities(250))
-    assert peak_megabytes(worker) - before < 80
+    assert worker.peak_megabytes() - before < 80

@@ -36,7 +36,7 @@ async def test_a_frozen_worker_is_waited_for_even_behind_a_slow_leader(
     frozen = await consuming(starfeed)
     standby = starfeed.start(*ONLY_CUSTOMERS)
     await eventually(lambda: standby.events("standing by"))
-    frozen.process.send_signal(signal.SIGSTOP)
+    frozen.signal_all(signal.SIGSTOP)
     move(starfeed, cities(4100))
     with slow_leader(servers.rabbitmq, amqp_url):
         await warehouse.connection.execute(

@@ -50,13 +50,13 @@ async def test_a_frozen_worker_and_a_silent_connection_lose_their_turns(starfeed
 
         move(starfeed, cities(2000))
         await eventually(lambda: len(frozen.events("committed")) > 10)
-        frozen.process.send_signal(signal.SIGSTOP)
+        frozen.signal_all(signal.SIGSTOP)
         await eventually(lambda: successor.events("consuming"))
         await assert_history(warehouse.url, cities(2000))
         await eventually(lambda: sum(x["messages"] for x in cut_off.events("committed")) == 3)
     assert [name for name, *_ in await warehouse.versions("category", "dim_product")] == [*"ABA"]
 
-    frozen.process.send_signal(signal.SIGCONT)
+    frozen.signal_all(signal.SIGCONT)
     await eventually(lambda: frozen.events("standing by") and frozen.is_ready())
     successor.kill()
     move(starfeed, cities(1, 2000))

@@ -7,10 +7,11 @@ from typing import Annotated
 from typer import Option
 
 from starfeed.cli import options as flag
-from starfeed.cli.options import complete, configure
+from starfeed.cli.options import configure
 from starfeed.cli.output import say
 from starfeed.errors import ConfigError
 from starfeed.model.star import Star
+from starfeed.processes import complete
 from starfeed.settings import Address, Settings, read_address
 
 

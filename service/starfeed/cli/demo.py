@@ -14,11 +14,11 @@ from typing import Annotated
 from pydantic import SecretStr
 from typer import Option
 
-from starfeed.cli.options import complete
 from starfeed.cli.output import print_table, say
 from starfeed.cli.publish import publish_all
 from starfeed.errors import StarfeedError
 from starfeed.model.load import builtin_text, load_model
+from starfeed.processes import complete
 from starfeed.sandbox.story import STORY, Chapter
 from starfeed.settings import Address, Settings
 

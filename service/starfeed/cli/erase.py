@@ -7,9 +7,10 @@ from typer import Option
 
 from starfeed.cli import options as flag
 from starfeed.cli.database import for_reading
-from starfeed.cli.options import complete, configure
+from starfeed.cli.options import configure
 from starfeed.cli.output import print_json, say, warn
 from starfeed.model.keys import typed_key
+from starfeed.processes import complete
 
 _CHANGED = ("versions", "changes", "facts", "messages", "rejects")
 

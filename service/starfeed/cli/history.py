@@ -5,11 +5,12 @@ from typing import Any
 
 from starfeed.cli import options as flag
 from starfeed.cli.database import for_reading
-from starfeed.cli.options import complete, configure
+from starfeed.cli.options import configure
 from starfeed.cli.output import cell, print_json, print_table, say
 from starfeed.errors import StarfeedError
 from starfeed.model.keys import typed_key
 from starfeed.operations.history import is_known, read_history
+from starfeed.processes import complete
 
 
 def history(

@@ -10,12 +10,13 @@ from typer import Argument, Option
 
 from starfeed.cli import options as flag
 from starfeed.cli.database import for_writing
-from starfeed.cli.options import complete, configure, read_moment
+from starfeed.cli.options import configure, read_moment
 from starfeed.cli.output import print_json, print_table, say
 from starfeed.cli.progress import progress
 from starfeed.errors import ConfigError
 from starfeed.model.records import ACTIONS, CONFLICTS
 from starfeed.model.times import read_duration
+from starfeed.processes import complete
 
 if TYPE_CHECKING:
     from starfeed.operations.backfill.load import Summary

@@ -1,6 +1,8 @@
 """`reprocess`, `retract` and `prune`."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -8,14 +10,16 @@ from typer import Argument, Option
 
 from starfeed.cli import options as flag
 from starfeed.cli.database import for_reading, for_writing
-from starfeed.cli.options import complete, configure, read_moment, read_past, read_span
+from starfeed.cli.options import configure, read_moment, read_past, read_span
 from starfeed.cli.output import print_json, print_table, say
 from starfeed.cli.progress import progress
 from starfeed.errors import ConfigError
+from starfeed.model.envelope import Span
 from starfeed.model.keys import typed_key
 from starfeed.model.records import ACTIONS
 from starfeed.model.star import Star
 from starfeed.operations.mend.report import Report
+from starfeed.processes import Pipe, complete, deal, forked
 from starfeed.settings import MAX_KEY, Settings
 
 if TYPE_CHECKING:
@@ -32,13 +36,11 @@ def reprocess(
     as_json: flag.Json = False,
     database_url: flag.DatabaseUrl = None,
     model: flag.Model = None,
+    processes: flag.Processes = None,
 ) -> None:
     """Read kept messages again under the current model. Exits 1 if some had to be left."""
-    from starfeed.operations.mend.reprocess import reprocess
-
-    settings, star = configure(database_url=database_url, model=model)
-    span = read_span(star, queue, since, until)
-    report = _run(settings, star, dry_run, lambda mending: reprocess(mending, span))
+    settings, star = configure(database_url=database_url, model=model, processes=processes)
+    report = _reprocess(settings, star, read_span(star, queue, since, until), dry_run)
     totals = report.totals
     lines = [
         f"Messages read again: {totals['messages']:,}. Records that differ: {totals['records']:,}."
@@ -47,6 +49,22 @@ def reprocess(
     if counted := [f"{words} {totals[name]:,}" for name, words in unread.items() if totals[name]]:
         lines.append(f"Not read again: {', '.join(counted)}.")
     _finish(report, lines, dry_run, as_json)
+
+
+def _reprocess(settings: Settings, star: Star, span: Span, dry_run: bool) -> Report:
+    from starfeed.operations.mend.mending import Mending
+    from starfeed.operations.mend.reprocess import bundles, reprocess, reprocess_share
+
+    own, *shares = ([*chain(*share)] for share in deal(bundles(star, span), settings, star))
+
+    async def take_share(queues: list[str], pipe: Pipe) -> Report:
+        with pipe:
+            async with for_writing(settings, star) as connection:
+                mending = Mending(connection, star, settings, dry_run, lambda *at: pipe.send(at))
+                return await reprocess_share(mending, span, queues)
+
+    with forked(partial(take_share, share) for share in shares) as others:
+        return _run(settings, star, dry_run, lambda mending: reprocess(mending, span, own, others))
 
 
 def retract(

@@ -8,12 +8,13 @@ from typer import Argument, Option
 from starfeed.cli import options as flag
 from starfeed.cli.database import for_reading
 from starfeed.cli.envelopes import body_as_json, print_envelope
-from starfeed.cli.options import complete, configure, read_span
+from starfeed.cli.options import configure, read_span
 from starfeed.cli.output import print_json, print_table, warn
 from starfeed.control.rejects import reject_of_message
 from starfeed.errors import StarfeedError
 from starfeed.model.envelope import Envelope
 from starfeed.model.properties import as_stored
+from starfeed.processes import complete
 from starfeed.settings import MAX_KEY
 
 app = typer.Typer(no_args_is_help=True, help="Look at kept messages.", rich_markup_mode=None)

@@ -6,9 +6,10 @@ from typing import Annotated
 from typer import Option
 
 from starfeed.cli import options as flag
-from starfeed.cli.options import complete, configure
+from starfeed.cli.options import configure
 from starfeed.cli.output import say, warn
 from starfeed.model.star import Star
+from starfeed.processes import complete
 from starfeed.settings import Settings
 
 

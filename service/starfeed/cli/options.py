@@ -1,12 +1,9 @@
 """Flags that several commands take, and what they set up."""
 
-import asyncio
-import gc
 import sys
-from collections.abc import Coroutine
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -19,8 +16,6 @@ from starfeed.model.values import read_value
 from starfeed.model.zones import finite
 from starfeed.settings import Settings, read_settings
 
-T = TypeVar("T")
-
 
 def _setting(flag: str, metavar: str, what: str) -> Any:
     variable = "STARFEED_" + flag.upper().replace("-", "_")
@@ -32,6 +27,7 @@ AmqpUrl = Annotated[str | None, _setting("amqp-url", "URL", "An amqp or amqps UR
 Model = Annotated[Path | None, _setting("model", "FILE", "The model file.")]
 MetricsAddress = Annotated[str | None, _setting("metrics-address", "HOST:PORT", "For /metrics.")]
 BatchSize = Annotated[int | None, _setting("batch-size", "N", "The most in one transaction.")]
+Processes = Annotated[int | None, _setting("processes", "N", "The most to work in.")]
 KeyRange = Annotated[str | None, _setting("key-range", "LOW-HIGH", "The surrogate keys to use.")]
 DimensionName = Annotated[str, Argument(metavar="DIMENSION", help="Its name in the model.")]
 TableName = Annotated[str, Argument(metavar="TABLE", help="A dimension or a fact.")]
@@ -49,17 +45,6 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 def configure(*, needs_hooks: bool = True, **flags: Any) -> tuple[Settings, Star]:
     settings = read_settings(**flags)
     return settings, load_model(settings.model, needs_hooks)
-
-
-def complete(work: Coroutine[Any, Any, T]) -> T:
-    # A batch makes many objects and no cycles, and the collector would walk them over and over.
-    gc.freeze()
-    gc.set_threshold(200_000, 20, 20)
-    if sys.platform == "win32":
-        return asyncio.run(work)
-    import uvloop
-
-    return uvloop.run(work)
 
 
 def read_file(path: Path) -> bytes:

@@ -8,10 +8,11 @@ from typer import Argument, Option
 
 from starfeed.cli import options as flag
 from starfeed.cli import sender as message
-from starfeed.cli.options import complete, configure, read_file
+from starfeed.cli.options import configure, read_file
 from starfeed.cli.output import say, warn
 from starfeed.errors import ConfigError
 from starfeed.model.star import Star
+from starfeed.processes import complete
 
 
 def publish(

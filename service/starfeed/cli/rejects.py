@@ -10,11 +10,12 @@ from typer import Argument, Option
 from starfeed.cli import options as flag
 from starfeed.cli.database import for_reading, for_writing
 from starfeed.cli.envelopes import body_as_json, print_envelope
-from starfeed.cli.options import complete, configure, read_file, read_past
+from starfeed.cli.options import configure, read_file, read_past
 from starfeed.cli.output import print_json, print_table, say, warn
 from starfeed.control.rejects import Reject, Selection, drop_rejects, list_rejects, read_rejects
 from starfeed.errors import ConfigError, StarfeedError
 from starfeed.model.star import Star
+from starfeed.processes import complete
 from starfeed.settings import MAX_KEY
 
 app = typer.Typer(no_args_is_help=True, help="Work on rejected messages.", rich_markup_mode=None)

@@ -4,8 +4,9 @@ from typing import Any
 
 from starfeed.cli import options as flag
 from starfeed.cli.database import for_reading
-from starfeed.cli.options import complete, configure
+from starfeed.cli.options import configure
 from starfeed.cli.output import print_json, print_table, say
+from starfeed.processes import complete
 
 
 def status(

@@ -4,10 +4,11 @@ import typer
 
 from starfeed.cli import options as flag
 from starfeed.cli.database import for_reading
-from starfeed.cli.options import complete, configure
+from starfeed.cli.options import configure
 from starfeed.cli.output import print_json, print_table, say
 from starfeed.operations.verify import rules as checks
 from starfeed.operations.verify.verdict import Verdict
+from starfeed.processes import complete
 
 
 def verify(

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from starfeed.cli import options as flag
-from starfeed.cli.options import complete, configure
+from starfeed.cli.options import configure
 
 
 def run(
@@ -16,6 +16,7 @@ def run(
     model: flag.Model = None,
     metrics_address: flag.MetricsAddress = None,
     batch_size: flag.BatchSize = None,
+    processes: flag.Processes = None,
     key_range: flag.KeyRange = None,
 ) -> None:
     """Consume the queues, and keep the star up to date."""
@@ -28,7 +29,8 @@ def run(
         model=model,
         metrics_address=metrics_address,
         batch_size=batch_size,
+        processes=processes,
         key_range=key_range,
     )
     configure_logging()
-    complete(run_worker(settings, star, queue or (), drain))
+    run_worker(settings, star, queue or (), drain)

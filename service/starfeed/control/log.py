@@ -12,7 +12,7 @@ from starfeed.control.batch import Batch
 from starfeed.history.entry import Entry
 from starfeed.history.placing import Latest, Need
 from starfeed.history.ties import in_history_order
-from starfeed.model.envelope import Arrival, ArrivalKind
+from starfeed.model.envelope import Arrival, ArrivalKind, new_arrival
 from starfeed.model.records import Record, key_of
 from starfeed.model.star import Star, Table
 from starfeed.model.values import PYTHON_TYPES
@@ -48,7 +48,7 @@ _SIZE = """count(*) AS entries,
 
 def arrival_of(row: Sequence[Any]) -> Arrival:
     """From the values of the `ARRIVAL` columns."""
-    return Arrival(_KINDS[row[0]], *row[1:])
+    return new_arrival((_KINDS[row[0]], *row[1:]))
 
 
 def entry_rows(entries: Iterable[Entry]) -> Iterator[tuple[Any, ...]]:
@@ -229,7 +229,7 @@ async def read_logs(
             lines_of(removed) if removed else None,
             until,
         )
-        logs[text].append(Entry(record, arrival_of(row[12:]), *row[9:12]))
+        logs[text].append(Entry(record, arrival_of(row[12:]), row[9], row[10], row[11]))
     return {key: in_history_order(log) if log[1:] else log for key, log in logs.items()}
 
 

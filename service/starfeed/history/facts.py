@@ -21,7 +21,7 @@ def fold_fact(fact: Fact, log: Sequence[Entry], start: Record | None = None) -> 
 def merged_fact(fact: Fact, log: Sequence[Entry], start: Record | None = None) -> Record:
     """Without defaults, and with exactly the model's columns, whichever were logged."""
     last = log[-1].record
-    if last.deleted:
+    if last.deleted or (len(log) == 1 and not start and _is_exact(fact, last)):
         return last
     values: Values = {}
     lines: dict[Key, Values] = {}
@@ -40,6 +40,15 @@ def merged_fact(fact: Fact, log: Sequence[Entry], start: Record | None = None) -
         lines=tuple({name: line.get(name) for name in fact.line_fields} for line in lines.values()),
         removed_lines=None,
     )
+
+
+def _is_exact(fact: Fact, record: Record) -> bool:
+    """Whether it is its own fold, as the only record of most facts is."""
+    if fact.line_key or record.removed_lines is not None:
+        return False
+    names = fact.line_fields.keys()
+    has_exact_lines = all(line.keys() == names for line in record.lines)
+    return has_exact_lines and record.values.keys() == fact.attribute_names
 
 
 def _lines_after(fact: Fact, lines: dict[Key, Values], record: Record) -> dict[Key, Values]:
@@ -65,7 +74,7 @@ def _shown(fact: Fact, record: Record) -> Record:
 def lacking(fact: Fact, folded: Record) -> list[str]:
     """What keeps the fact from having rows."""
     rows = (folded.values, *folded.lines)
-    names = {name for row in rows for name in fact.demanded & row.keys() if row[name] is None}
+    names = {name for name in fact.demanded for row in rows if name in row and row[name] is None}
     return sorted(names) + (["lines"] if fact.has_lines and not folded.lines else [])
 
 
@@ -76,7 +85,7 @@ def needs_start(fact: Fact, placed: Placed) -> bool:
 
 def _says_all(fact: Fact, entries: Iterable[Entry]) -> bool:
     """Whether one of them leaves nothing of those before it."""
-    attributes, line_fields = fact.fields.keys() - fact.key, fact.line_fields.keys()
+    attributes, line_fields = fact.attribute_names, fact.line_fields.keys()
     return any(
         record.deleted
         or (

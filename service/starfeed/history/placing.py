@@ -123,10 +123,16 @@ def whole(key: Key, log: Sequence[Entry]) -> Placed:
 
 def place_again(log: Sequence[Entry], frozen_before: datetime | None) -> Merged:
     """For a whole log that was edited, places each entry as it would have been on arrival."""
-    frozen = [entry for entry in log if entry.is_frozen(frozen_before)]
-    free = sorted((e for e in log if not e.is_frozen(frozen_before)), key=arrival_order)
-    for entry in free:
-        entry.effective_at = entry.wanted_at
+    frozen: list[Entry] = []
+    free: list[Entry] = []
+    for entry in log:
+        if frozen_before and entry.is_frozen(frozen_before):
+            frozen.append(entry)
+        else:
+            entry.effective_at = entry.record.time or entry.wanted_at
+            free.append(entry)
+    if len(free) > 1:
+        free.sort(key=arrival_order)
     if not free or (not frozen and append(free, None)):
         return Merged(frozen or free, free, None, [])
     return merge(frozen, free, frozen_before)

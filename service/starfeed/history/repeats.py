@@ -38,6 +38,8 @@ def restates(entry: Entry, last: Entry) -> bool:
 
 def thinned(log: Sequence[Entry], repeats: Sequence[Repeat]) -> tuple[list[Entry], list[Repeat]]:
     """A whole log without its restatements, and all its repeats."""
+    if len(log) == 1 and not repeats:
+        return [*log], []
     kept: list[Entry] = []
     twins: dict[Entry, Entry] = {}
     for number, entry in enumerate(log, 1):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum
+from functools import partial
 from typing import Any, Literal, NamedTuple, SupportsBytes
 
 from starfeed.model.load_options import LoadOptions
@@ -44,6 +45,10 @@ class Arrival(NamedTuple):
     def place(self) -> int | None:
         """With `batch_id`, it names the envelope. Release 0.1 named few."""
         return self.message_number or self.load_row
+
+
+# From a tuple of all its fields. Twice as quick as `Arrival` itself, and each envelope needs one.
+new_arrival: Callable[[tuple[Any, ...]], Arrival] = partial(tuple.__new__, Arrival)
 
 
 class QueueOrigin(NamedTuple):

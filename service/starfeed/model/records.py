@@ -76,9 +76,10 @@ def key_text(key: Key) -> str:
 
 
 def key_of(table: Table, business_key: str) -> Key:
-    parts = [business_key] if len(table.key) == 1 else json.loads(business_key)
-    kinds = table.key_types.values()
-    return tuple(read_value(p, kind, None, UTC) for p, kind in zip(parts, kinds, strict=True))
+    if len(table.key) == 1:
+        return (read_value(business_key, table.key_types[table.key[0]], None, UTC),)
+    parts = zip(json.loads(business_key), table.key_types.values(), strict=True)
+    return tuple(read_value(part, kind, None, UTC) for part, kind in parts)
 
 
 class Pointer(NamedTuple):

@@ -94,6 +94,10 @@ class Table(ABC):
         return tuple(field for field in self.fields.values() if field.name not in self.key)
 
     @cached_property
+    def attribute_names(self) -> frozenset[str]:
+        return frozenset(field.name for field in self.attributes)
+
+    @cached_property
     def all_fields(self) -> dict[str, Field]:
         return self.fields | self.line_fields
 

@@ -1,28 +1,23 @@
-"""Heavy work: one piece at a time in a process, and with its connections kept alive."""
+"""Heavy work: one piece at a time in a worker, and with its connections kept alive."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from functools import partial
-from weakref import WeakKeyDictionary
 
 from starfeed.formats.readers import Readers
 from starfeed.model.envelope import Envelope
 from starfeed.model.records import Decoded
+from starfeed.pipeline.turns import Turns
 from starfeed.postgres.connection import Connection, translated
-from starfeed.postgres.keep_alive import keeping_alive, until_free
+from starfeed.postgres.keep_alive import keeping_alive
 
-_LOCKS: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
+_HEAVY = Turns()
 
 
-@asynccontextmanager
-async def heavy_work(connection: Connection) -> AsyncIterator[None]:
+def heavy_work(connection: Connection) -> AbstractAsyncContextManager[None]:
     """Is entered outside a transaction, so that no database lock waits for this one."""
-    lock = _LOCKS.setdefault(asyncio.get_running_loop(), asyncio.Lock())
-    await until_free(partial(_check_in, connection), lock)
-    async with lock:
-        yield
+    return _HEAVY.turn(partial(_check_in, connection))
 
 
 async def decode_aside(

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 from itertools import groupby
 from operator import attrgetter
 
@@ -14,7 +13,14 @@ from starfeed.control.rejects import Reject, lock_rejects
 from starfeed.control.unread import count_unread
 from starfeed.errors import RejectionError
 from starfeed.formats.readers import Readers
-from starfeed.model.envelope import MESSAGES_A_BATCH, Arrival, ArrivalKind, Envelope, QueueOrigin
+from starfeed.model.envelope import (
+    MESSAGES_A_BATCH,
+    Arrival,
+    ArrivalKind,
+    Envelope,
+    QueueOrigin,
+    new_arrival,
+)
 from starfeed.model.records import Decoded, Reading
 from starfeed.model.weight import LIGHT, HeavyError
 from starfeed.pipeline.apply import apply_readings
@@ -26,8 +32,6 @@ from starfeed.pipeline.rejects import store_rejects
 from starfeed.postgres.connection import ConflictError, Connection, translated
 from starfeed.postgres.locks import Claim
 from starfeed.telemetry import metrics
-
-_arrival = partial(tuple.__new__, Arrival)  # Twice as quick as `Arrival` itself.
 
 
 @dataclass
@@ -185,10 +189,10 @@ class _Attempt:
         if (queue := envelope.origin.queue) is None:
             load = self._batch.load_id, envelope.load_row
             corrected_by = batch_id if self._intake.wins_ties else None
-            return _arrival((ArrivalKind.LOAD, batch_id, None, None, *load, None, corrected_by))
+            return new_arrival((ArrivalKind.LOAD, batch_id, None, None, *load, None, corrected_by))
         number += batch_id * MESSAGES_A_BATCH + 1
         time = envelope.message_time
-        return _arrival((self._kinds[queue], batch_id, number, time, None, None, queue, None))
+        return new_arrival((self._kinds[queue], batch_id, number, time, None, None, queue, None))
 
     async def _apply(self, readings: Readings) -> None:
         batch, refused = self._batch, {}

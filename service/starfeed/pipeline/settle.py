@@ -1,6 +1,6 @@
 """After a key's log was edited: sorts out retracted entries, places the rest, and folds them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import datetime
 
 from starfeed.control.batch import Batch
@@ -27,6 +27,14 @@ async def settle(
     batch: Batch, table: Table, keys: Sequence[str], max_weight: int = ANY_WEIGHT
 ) -> None:
     """Their repeats must have been made entries."""
+    async for logs in settled_logs(batch, table, keys, max_weight):
+        await rebuild(batch, table, logs, with_children=True)
+
+
+async def settled_logs(
+    batch: Batch, table: Table, keys: Sequence[str], max_weight: int = ANY_WEIGHT
+) -> AsyncIterator[_Logs]:
+    """Each page of logs as it stands now. The caller must rebuild their rows."""
     if table.personal:
         async for logs in paged_logs(batch, table, keys, max_weight):
             await note_pointers(batch, table, [entry for log in logs.values() for entry in log])
@@ -46,7 +54,7 @@ async def settle(
             repeats += own
         await replace_logs(batch, table, {k: v for k, v in logs.items() if _places(v) != stood[k]})
         await write_repeats(batch, table, repeats)
-        await rebuild(batch, table, logs, with_children=True)
+        yield logs
 
 
 def _places(log: Sequence[Entry]) -> list[tuple[Entry, datetime]]:
@@ -76,13 +84,11 @@ async def _implying(
     batch: Batch, table: Table, logs: _Logs, since: Mapping[str, datetime]
 ) -> dict[str, list[Entry]]:
     """Of those whole logs that loads may have a say in."""
-    since = {key: max(since[key], batch.frozen_before or FIRST) for key in logs}
+    frozen_before = batch.frozen_before
+    since = {key: max(since[key], frozen_before) if frozen_before else since[key] for key in logs}
     statements = await read_statements(batch, table, since)
-    keys = [
-        key
-        for key, log in logs.items()
-        if key in statements or any(each.record.until or each.is_derived for each in log)
-    ]
+    ending = {key for key, log in logs.items() for e in log if e.record.until or e.is_derived}
+    keys = [key for key in logs if key in statements or key in ending]
     if not keys:
         return {}
     retracted = await read_logs(

@@ -18,14 +18,3 @@ async def keeping_alive(
     finally:
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
-
-
-async def until_free(check_in: Callable[[], Awaitable[object]], lock: asyncio.Lock) -> None:
-    """It doesn't keep the lock, so a failed check can't leave that held."""
-
-    async def pass_through() -> None:
-        async with lock:
-            pass
-
-    while lock.locked():
-        await keeping_alive(check_in, pass_through())

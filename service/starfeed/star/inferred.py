@@ -1,17 +1,20 @@
 """Removes the inferred members that only rows which are now gone had pointed at."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from starfeed.control.batch import Batch
-from starfeed.model.records import Key
+from starfeed.model.records import key_of
 from starfeed.model.star import Dimension, Table
 from starfeed.postgres.sql import has_key, quote, star_table, unnest_keys
 from starfeed.star.versions import unreferenced
 
 
-async def inferred_by(batch: Batch, table: Table, keys: Sequence[Key]) -> dict[Dimension, set[int]]:
+async def inferred_by(
+    batch: Batch, table: Table, business_keys: Iterable[str]
+) -> dict[Dimension, set[int]]:
     """The surrogate keys of the inferred members that these keys' rows point at."""
     star = batch.star
+    keys = [key_of(table, key) for key in business_keys] if table.references else []
     found: dict[Dimension, set[int]] = {}
     for reference in table.references:
         dimension = star.dimensions[reference.dimension]

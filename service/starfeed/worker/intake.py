@@ -37,7 +37,6 @@ class Pending:
 
 class QueueLoader:
     def __init__(self, star: Star, queue: str, settings: Settings) -> None:
-        star.fed_by(queue)  # Refuses a name that is not in the model.
         self._origin, self._readers = QueueOrigin(queue), Readers(star, settings)
         # False where several workers share the queue.
         self.has_checkpoint = star.queues[queue].ordering == "queue"

@@ -19,8 +19,8 @@ from starfeed.control.stalls import note_stall
 from starfeed.control.stored import read_stored, require_current
 from starfeed.errors import OutageError
 from starfeed.model.star import Star
+from starfeed.pipeline.turns import Turns
 from starfeed.postgres.connection import Connection, require_zone
-from starfeed.postgres.keep_alive import until_free
 from starfeed.settings import Settings
 from starfeed.telemetry import metrics
 from starfeed.telemetry.health import Health
@@ -38,19 +38,19 @@ _STANDBY_SECONDS = 0.5
 _MAX_BACKOFF_SECONDS = 5.0
 # Half of the delivery limit that RabbitMQ 4 gives a quorum queue by default.
 RETURNS_AT_RISK = 10
+# At having a body over the limit in memory, on its way to the rejects.
+_OVERSIZED = Turns()
 
 
 @dataclass
 class Shared:
-    """What a worker's queue workers have in common."""
+    """What the queue workers of one process have in common."""
 
     settings: Settings
     star: Star
     health: Health
     drain: bool
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
-    # Held while a body over the limit is in memory, on its way to the rejects.
-    oversized: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class _DoneError(Exception):
@@ -207,37 +207,40 @@ class QueueWorker:
         return deliveries
 
     async def _load(self, feed: Feed, deliveries: list[Delivery], committed: int = 0) -> None:
-        started, consumer = time.monotonic(), feed.consumer
+        started = time.monotonic()
         self.returns = deliveries[0].returns()
         metrics.RETURNS.labels(self.queue).set(self.returns)
         async with self._in_memory(feed, deliveries):
-            pending = self._loader.read(deliveries, committed)
-            while True:
-                try:
-                    batch = await self._commit(consumer, pending)
-                    break
-                except OutageError as outage:
-                    await self._regain(feed, outage, pending)
-                    if consumer.lost:  # Another worker on a shared queue may have had them since.
-                        for delivery in deliveries:
-                            delivery.redelivered = True
+            await self._see_through(feed, self._loader.read(deliveries, committed), started)
+        metrics.RETURNS.labels(self.queue).set(0)
+        await feed.consumer.acknowledge(deliveries[-1])
+
+    async def _see_through(self, feed: Feed, pending: Pending, started: float) -> None:
+        """To its commit, through any outage of the database."""
+        while True:
+            try:
+                batch = await self._commit(feed.consumer, pending)
+                break
+            except OutageError as outage:
+                await self._regain(feed, outage, pending)
+                if feed.consumer.lost:  # Another worker on a shared queue may have had them since.
+                    for delivery in pending.deliveries:
+                        delivery.redelivered = True
         self._failures = self.returns = 0
         self._shared.health.report(self.queue, None)
         report_commit(self.queue, pending, batch, time.monotonic() - started)
-        metrics.RETURNS.labels(self.queue).set(0)
-        await consumer.acknowledge(deliveries[-1])
 
     @asynccontextmanager
     async def _in_memory(self, feed: Feed, deliveries: list[Delivery]) -> AsyncIterator[None]:
-        last, oversized = deliveries[-1], self._shared.oversized
-        # A large body ends its batch.
-        is_oversized = last.size() > self._shared.settings.max_message_bytes
-        while is_oversized and oversized.locked():
+        async def check_in() -> None:
             try:
-                await until_free(self._lease.check_in, oversized)
+                await self._lease.check_in()
             except OutageError as outage:
                 await self._regain(feed, outage, None)
-        async with oversized if is_oversized else nullcontext():
+
+        last = deliveries[-1]  # A large body ends its batch.
+        is_oversized = last.size() > self._shared.settings.max_message_bytes
+        async with _OVERSIZED.turn(check_in) if is_oversized else nullcontext():
             for delivery in deliveries:
                 if delivery.spooled:
                     delivery.restore()

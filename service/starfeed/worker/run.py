@@ -1,74 +1,58 @@
-"""The worker: a queue worker for each queue, and a clean stop."""
+"""The worker: its queues dealt out to processes, their endpoints, and its signals."""
 
 import asyncio
 import signal
 from collections.abc import Sequence
+from functools import partial
 
 import structlog
 
-from starfeed.errors import ConfigError, StarfeedError
+from starfeed.errors import ConfigError
 from starfeed.model.star import Star
+from starfeed.processes import complete, deal, forked
 from starfeed.settings import Settings
-from starfeed.telemetry import metrics
-from starfeed.telemetry.health import Health, endpoints
+from starfeed.telemetry.endpoints import endpoints
 from starfeed.telemetry.http import serving
-from starfeed.telemetry.logs import whereabouts
-from starfeed.worker.queue_worker import RETURNS_AT_RISK, QueueWorker, Shared
+from starfeed.worker.crew import Crew, until_all_end
+from starfeed.worker.remote import RemoteCrew, obey
 
 log = structlog.get_logger()
 
-# Under the 30 s that Kubernetes allows. A batch that is cut short is delivered again.
-_GRACE_SECONDS = 20
 
-
-async def run_worker(settings: Settings, star: Star, queues: Sequence[str], drain: bool) -> None:
+def run_worker(settings: Settings, star: Star, queues: Sequence[str], drain: bool) -> None:
     queues = list(dict.fromkeys(queues or star.queues))
     if not queues:
         raise ConfigError("no table in the model has a queue; add one, or use `starfeed load`")
-    health = Health(queues)
-    shared = Shared(settings, star, health, drain)
-    workers = [QueueWorker(shared, queue) for queue in queues]
-    metrics.start_series(star, queues)
-    metrics.READY.set_function(lambda: not health.unready())
-    loop = asyncio.get_running_loop()
-
-    def stop() -> None:
-        loop.call_later(0 if shared.stopping.is_set() else _GRACE_SECONDS, cancel)
-        shared.stopping.set()
-        for worker in workers:
-            worker.wake()
-
-    def cancel() -> None:
-        for task in tasks:
-            task.cancel()
-
-    with serving(settings.metrics_address, endpoints(health), "STARFEED_METRICS_ADDRESS") as url:
-        tasks = [asyncio.create_task(_supervise(shared, worker)) for worker in workers]
-        for each in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(each, stop)
-        log.info("started", queues=queues, model=star.hash, metrics=f"{url}/metrics")
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
-        if not shared.stopping.is_set():
-            stop()
-        for outcome in await asyncio.gather(*tasks, return_exceptions=True):
-            if isinstance(outcome, Exception):
-                raise outcome
+    for queue in queues:
+        star.fed_by(queue)  # Refuses a name that is not in the model.
+    own, *shares = deal(queues, settings, star)
+    crew_for = partial(Crew, settings, star, drain=drain)
+    with forked(partial(obey, partial(crew_for, share)) for share in shares) as children:
+        crews: list[Crew | RemoteCrew] = [crew_for(own), *map(RemoteCrew, children, shares)]
+        complete(_lead(settings, star, queues, crews))
     log.info("stopped")
 
 
-async def _supervise(shared: Shared, worker: QueueWorker) -> None:
-    try:
-        await worker.run()
-    except Exception as error:
-        failure = error
-        if not isinstance(error, StarfeedError):
-            log.error("failed", queue=worker.queue, **whereabouts(error))
-            failure = StarfeedError(f"an unforeseen {type(error).__name__}; no message was lost")
-        if worker.returns >= RETURNS_AT_RISK and not shared.drain:
-            # To exit is to be restarted, and each restart brings these messages nearer the limit.
-            log.error("halted", queue=worker.queue, cause=str(failure), returns=worker.returns)
-            shared.health.report(worker.queue, "halted; mend the cause in the log, and restart")
-            shared.health.finish(worker.queue)
-            await shared.stopping.wait()
-        raise failure from None
-    shared.health.finish(worker.queue)
+async def _lead(
+    settings: Settings, star: Star, queues: Sequence[str], crews: Sequence[Crew | RemoteCrew]
+) -> None:
+    is_stopping = False
+
+    def stop() -> None:
+        nonlocal is_stopping
+        is_stopping = True
+        for crew in crews:
+            crew.stop()
+
+    def on_signal() -> None:
+        for crew in crews if is_stopping else ():
+            crew.cancel()
+        stop()
+
+    for each in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(each, on_signal)
+    application = endpoints(lambda: [crew.snapshot() for crew in crews])
+    with serving(settings.metrics_address, application, "STARFEED_METRICS_ADDRESS") as url:
+        facts = {"queues": queues, "processes": len(crews), "model": star.hash}
+        log.info("started", **facts, metrics=f"{url}/metrics")
+        await until_all_end([crew.run() for crew in crews], stop)

@@ -5,7 +5,7 @@ the old and the new. That is why those which survive keep their keys.
 """
 
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -17,12 +17,13 @@ from starfeed.control.staging import Work, make_worklist, next_work, staging
 from starfeed.control.stored import read_frozen_before
 from starfeed.errors import RejectionError
 from starfeed.formats.readers import Readers
-from starfeed.model.records import key_of
+from starfeed.history.entry import Entry
 from starfeed.model.star import Star, Table
 from starfeed.operations.mend.report import Report
 from starfeed.operations.progress import Progress
 from starfeed.pipeline.keeping import close_erasure
-from starfeed.pipeline.settle import settle
+from starfeed.pipeline.rebuild import rebuild
+from starfeed.pipeline.settle import settled_logs
 from starfeed.postgres.connection import ConflictError, Connection, translated
 from starfeed.postgres.locks import Claim, lock_id
 from starfeed.settings import Settings
@@ -103,15 +104,11 @@ class Mending:
         keys = [each.business_key for each in page]
 
         async def work(batch: Batch) -> None:
-            typed = [key_of(table, key) for key in keys] if table.references else []
-            inferred = await inferred_by(batch, table, typed)
             await log_repeats(batch, table, keys)
             if edit:
                 await edit(batch, table, page)
-            await settle(batch, table, keys)
-            for dimension, surrogates in inferred.items():
-                gone = await drop_unreferenced(batch, dimension, list(surrogates))
-                batch.counts[dimension.table]["deleted"] += gone
+            async for logs in settled_logs(batch, table, keys):
+                await _rebuild(batch, table, logs)
 
         try:
             await self.commit([table], work)
@@ -131,3 +128,14 @@ class Mending:
 
         await self.commit([], work)
         return self.report
+
+
+async def _rebuild(batch: Batch, table: Table, logs: Mapping[str, Sequence[Entry]]) -> None:
+    """Also removes the inferred members that only the old rows pointed at."""
+    # First, or another mending could yet turn a member that these rows point at into one.
+    await batch.lock_tables()
+    inferred = await inferred_by(batch, table, logs)
+    await rebuild(batch, table, logs, with_children=True)
+    for dimension, surrogates in inferred.items():
+        gone = await drop_unreferenced(batch, dimension, list(surrogates))
+        batch.counts[dimension.table]["deleted"] += gone

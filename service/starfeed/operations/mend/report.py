@@ -24,6 +24,12 @@ class Report:
         for table, own in counts.items():
             self.counts[table].update(own)
 
+    def include(self, other: "Report") -> None:
+        self.totals.update(other.totals)
+        self.add(other.counts)
+        self.left.update(other.left)
+        self.examples += other.examples[: _SHOWN - len(self.examples)]
+
     def leave(
         self, kind: str, table: str | None, key: str | None, number: int | None, reason: str = ""
     ) -> None:

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from starfeed.control.audit import count_unkept
 from starfeed.control.batch import Batch
@@ -11,13 +12,16 @@ from starfeed.control.retractions import retracted_among
 from starfeed.control.staging import stage, swap_staged
 from starfeed.errors import RejectionError
 from starfeed.history.entry import entries_of
-from starfeed.model.envelope import Arrival, QueueOrigin, Span
+from starfeed.model.envelope import Arrival, QueueOrigin, Span, new_arrival
 from starfeed.model.records import Decoded, Mention, Reading
+from starfeed.model.star import Star
 from starfeed.model.weight import LIGHT
 from starfeed.operations.mend.mending import Mending
 from starfeed.operations.mend.report import Report
 from starfeed.operations.messages import envelope_of
+from starfeed.operations.progress import JointProgress
 from starfeed.pipeline.keeping import skipped_mentions
+from starfeed.processes import Child
 
 TOTALS = ("messages", "records", "erased", "not_kept", "loads")
 _PAGE_MESSAGES = 2000
@@ -42,21 +46,56 @@ class _Page:
         return self.weight >= LIGHT or len(self.readings) + len(self.rejections) >= _PAGE_MESSAGES
 
 
-async def reprocess(mending: Mending, span: Span) -> Report:
-    connection, star, totals = mending.connection, mending.star, mending.report.totals
+async def reprocess(
+    mending: Mending, span: Span, queues: Sequence[str], others: Sequence[Child[Report]] = ()
+) -> Report:
+    """`queues` are this process's share of the span, and `others` have the rest."""
+    report, joint = mending.report, JointProgress(mending.progress)
+    mending.progress = partial(joint.tell, "own")
+    for other in others:
+        joint.listen(other.pipe)
+    report.totals.update(dict.fromkeys(TOTALS, 0))
+    report.totals.update(await count_unkept(mending.connection, mending.star, span))
+    await reprocess_share(mending, span, queues)
+    joint.finish("own")
+    # With no lock held: a waiting `prune` would come between this process and the others.
+    for other in others:
+        report.include(await other.result())
+    return await mending.close(report.totals["messages"])
+
+
+async def reprocess_share(mending: Mending, span: Span, queues: Sequence[str]) -> Report:
+    connection, star = mending.connection, mending.star
+    async with mending.running("reprocess"):
+        spans = [replace(span, queue=queue) for queue in queues]
+        sizes = [await measure_span(connection, star, each) for each in spans]
+        total = sum(messages for messages, _ in sizes)
+        for own, (_, last_batch_id) in zip(spans, sizes, strict=True):
+            # Later batches were read under this model already.
+            async for blocks in read_blocks(connection, star, own):
+                await _read(mending, own, [b for b in blocks if b.batch_id <= last_batch_id], total)
+                if blocks[-1].batch_id > last_batch_id:
+                    break
+        await mending.mend_touched(swap_staged)
+    return mending.report
+
+
+def bundles(star: Star, span: Span) -> list[list[str]]:
+    """The span's queues, with those together that one process must read.
+
+    A key is mended whole, so all queues of its table go together. So do those of a dimension and
+    of the parents that it follows, since the order of their mending decides which keys survive.
+    """
     if span.queue is not None:
         star.fed_by(span.queue)  # Refuses a name that is not in the model.
-    async with mending.running("reprocess"):
-        totals.update(dict.fromkeys(TOTALS, 0))
-        # Later batches were read under this model already.
-        total, last_batch_id = await measure_span(connection, star, span)
-        totals.update(await count_unkept(connection, star, span))
-        async for blocks in read_blocks(connection, star, span):
-            await _read(mending, span, [b for b in blocks if b.batch_id <= last_batch_id], total)
-            if blocks[-1].batch_id > last_batch_id:
-                break
-        await mending.mend_touched(swap_staged)
-        return await mending.close(totals["messages"])
+        return [[span.queue]]
+    found = [{queue} for queue in star.queues]
+    for table in star.tables.values():
+        parents = [star.dimensions[each.dimension] for each in table.references if each.follows]
+        tied = {source.queue for each in (table, *parents) for source in each.sources}
+        joined = {queue for bundle in found if bundle & tied for queue in bundle}
+        found = [bundle for bundle in found if not bundle & tied] + [joined] * bool(joined)
+    return [sorted(bundle) for bundle in found]
 
 
 async def _read(mending: Mending, span: Span, blocks: Sequence[Block], total: int) -> None:
@@ -77,20 +116,20 @@ def _decoded(
     mending: Mending, span: Span, blocks: Sequence[Block]
 ) -> Iterator[tuple[Decoded, int, Arrival]]:
     star, decode = mending.star, mending.readers.decode
-    for block in (block for block in blocks if block.queue in star.queues):
+    is_bounded = span.since or span.until
+    for block in blocks:
         origin = QueueOrigin(block.queue)
         kind, was_replayed = origin.kind(star), block.kept_by != block.batch_id
         for kept in block.messages():
-            if not span.has(kept.received_at):
+            if is_bounded and not span.has(kept.received_at):
                 continue
             if not kept.body:
                 mending.report.totals["erased"] += 1
                 continue
             # `max_future` counts from when it was accepted.
             now = block.kept_at if was_replayed else kept.received_at
-            arrival = Arrival(
-                kind, block.batch_id, kept.number, kept.message_time, queue=block.queue
-            )
+            where = block.batch_id, kept.number, kept.message_time
+            arrival = new_arrival((kind, *where, None, None, block.queue, None))
             yield decode(envelope_of(origin, kept), now), kept.number, arrival
 
 
