@@ -16,7 +16,6 @@ from psycopg2.extensions import cursor as Cursor
 from benchmarks import checks
 from benchmarks.errors import InvalidRun
 from benchmarks.expected import Star
-from benchmarks.queues import QUEUES
 
 Command = tuple[str, ...]
 Check = Callable[[Cursor, Star], None]
@@ -65,9 +64,7 @@ STARFEED = Tool(
 WATCHED = (sys.executable, "-m", "benchmarks.peak_memory")
 STARFEED_WATCHED = replace(STARFEED, drain=((*WATCHED, *STARFEED.drain[0]),))
 STARFEED_ON_STREAMS = replace(STARFEED, queue_type="stream")
-STARFEED_PER_QUEUE = replace(
-    STARFEED, drain=tuple((*_RUN, "--drain", "--queue", queue) for queue in QUEUES)
-)
+STARFEED_IN_ONE_PROCESS = replace(STARFEED, drain=((*_RUN, "--drain", "--processes", "1"),))
 _RELEASE_COMMAND = str(ROOT / ".venv-0.1" / "bin" / "starfeed")
 RELEASE = replace(
     STARFEED,

@@ -1,8 +1,8 @@
 """The mixed workload on a warehouse with ten fact rows a member, against an empty one.
 
-The warehouse is filled once, as release 0.1 would have, and upgraded.
-Its ids leave gaps, and each run scatters new customers and orders
-through them: the same work as on the empty one, but all over the indexes.
+The warehouse is filled once, as release 0.1 would have. That release is timed on it, and then it is
+upgraded. Its ids leave gaps, and each run scatters new customers and orders through them: the same
+work as on the empty one, but all over the indexes.
 """
 
 import re
@@ -59,10 +59,6 @@ def run(bench: Bench) -> None:
 
     with fresh_trial(bench.servers, RELEASE) as trial:
         fill(trial, on_empty, members)
-        trial.tool = STARFEED
-        run_command((STARFEED_COMMAND, "migrate"), trial.settings)
-        # Or autovacuum would do it during the runs.
-        trial.cursor.execute("VACUUM ANALYZE")
 
         def full() -> float:
             offset = next(offsets)
@@ -73,10 +69,16 @@ def run(bench: Bench) -> None:
             return len(messages) / seconds
 
         name = f"{members:,} members, {10 * members:,} fact rows"
+        bench.measure({f"{name}, 0.1": full})
+        trial.tool = STARFEED
+        run_command((STARFEED_COMMAND, "migrate"), trial.settings)
+        # Or autovacuum would do it during the runs.
+        trial.cursor.execute("VACUUM ANALYZE")
         bench.measure({"empty": empty, name: full})
         if members <= _MOST_MEMBERS_TO_VERIFY:
             run_command((STARFEED_COMMAND, "verify"), trial.settings)
     bench.compare(name, "empty", at_least=0.7)
+    bench.compare(name, f"{name}, 0.1", at_least=1)
 
 
 def scattered(messages: Messages, members: int, offset: int) -> Messages:

@@ -7,15 +7,15 @@ from benchmarks.tools import (
     PEERS,
     RELEASE,
     STARFEED,
+    STARFEED_IN_ONE_PROCESS,
     STARFEED_ON_STREAMS,
-    STARFEED_PER_QUEUE,
     Tool,
 )
 from benchmarks.trial import drain_seconds
 from benchmarks.workloads import last_of_each_batch
 from starfeed.sandbox.traffic import generate
 
-_PER_QUEUE = "starfeed, a worker for each queue"
+_ONE_PROCESS = "starfeed, in one process"
 _RELEASE = "starfeed 0.1"
 _BARE = "aio-pika, consume and acknowledge only"
 _STREAMS = "starfeed, from streams"
@@ -24,12 +24,12 @@ _LARGE_BATCHES = (20_000, 30_000)
 
 
 def run(bench: Bench) -> None:
-    tools = {"starfeed": STARFEED, _PER_QUEUE: STARFEED_PER_QUEUE, _RELEASE: RELEASE}
+    tools = {"starfeed": STARFEED, _ONE_PROCESS: STARFEED_IN_ONE_PROCESS, _RELEASE: RELEASE}
     tools |= {**PEERS, _BARE: BARE}
     bench.measure(_cases(bench, tools, 2000))
     bench.compare("starfeed", *PEERS, at_least=2)
-    bench.compare(_PER_QUEUE, *PEERS, at_least=2.5)
-    bench.compare("starfeed", _RELEASE, at_least=0.9)
+    bench.compare("starfeed", _ONE_PROCESS)
+    bench.compare("starfeed", _RELEASE, at_least=1)
     for name in (*PEERS, _BARE):
         bench.compare("starfeed", name)
 

@@ -18,6 +18,7 @@ from tests.support.mending import (
     numbered,
     pruned,
     reprocessed,
+    reprocessed_side_by_side,
     retracted,
     undone,
 )
@@ -142,7 +143,11 @@ async def reprocess_case(database, world, rng):
     retraction = await retracted(database, gone)
     await database.migrate(world.model)
     arrived |= await arrive(database, world, rng, events[cut:])
-    assert not (await reprocessed(database)).left
+    is_forked = rng.random() < 0.6
+    reports = (
+        await reprocessed_side_by_side(database) if is_forked else [await reprocessed(database)]
+    )
+    assert not any(report.left for report in reports)
     await assert_as_if(database, world, arrived, but=gone)
     await undone(database, retraction)
     await assert_as_if(database, world, arrived)

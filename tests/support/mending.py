@@ -1,5 +1,7 @@
 """How tests run the mending commands in this process."""
 
+import asyncio
+
 import zstandard
 
 from starfeed.model.envelope import MESSAGES_A_BATCH, Span
@@ -7,13 +9,25 @@ from starfeed.operations.erase import erase
 from starfeed.operations.mend import choices
 from starfeed.operations.mend.mending import Mending
 from starfeed.operations.mend.prune import prune
-from starfeed.operations.mend.reprocess import bundles, reprocess
+from starfeed.operations.mend.reprocess import bundles, reprocess, reprocess_share
 from starfeed.operations.mend.retract import retract, undo
+from starfeed.postgres.connection import connected
 from starfeed.settings import Settings
 
 
 def _mending(warehouse, dry_run):
     return Mending(warehouse.connection, warehouse.star, Settings(), dry_run)
+
+
+async def reprocessed_side_by_side(warehouse):
+    """Each bundle of queues on a connection of its own, as each process has. Gives the reports."""
+
+    async def take_share(queues):
+        async with connected(warehouse.url) as connection:
+            mending = Mending(connection, warehouse.star, Settings())
+            return await reprocess_share(mending, Span(), queues)
+
+    return await asyncio.gather(*map(take_share, reversed(bundles(warehouse.star, Span()))))
 
 
 async def reprocessed(warehouse, dry_run=False, **span):

@@ -1,6 +1,6 @@
 """Two different records with one key and time show that the key is not unique."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from starfeed.errors import RejectionError
 from starfeed.model.records import Record
@@ -15,7 +15,9 @@ def identity(table: Table, record: Record) -> str | None:
     return f"{record.business_key}\n{record.time and canonical(record.time)}\n{record.sequence}"
 
 
-def refuse_duplicates(fact: Table, records: Iterable[Record]) -> None:
+def refuse_duplicates(fact: Table, records: Sequence[Record]) -> None:
+    if len({record.business_key for record in records}) == len(records):
+        return
     first: dict[str, Record] = {}
     for record in records:
         own = identity(fact, record)
