@@ -9,20 +9,23 @@ import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from math import inf
 from multiprocessing.connection import Connection as Pipe
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from starfeed.errors import StarfeedError
 from starfeed.model.star import Star
 from starfeed.settings import Settings
 
-__all__ = ["Child", "Pipe", "complete", "deal", "forked"]
+__all__ = ["Child", "Pipe", "complete", "deal", "forked", "processes_for"]
 
 T = TypeVar("T")
 # Is given its end of a pipe, for whatever it has to say to its parent or to hear from it.
 Work = Callable[[Pipe], Coroutine[Any, Any, T]]
 
 _DEFAULT_PROCESSES = 4  # Each takes up to 100 MB.
+_CPU_LIMIT = Path("/sys/fs/cgroup/cpu.max")
 
 
 def complete(work: Coroutine[Any, Any, T]) -> T:
@@ -36,15 +39,27 @@ def complete(work: Coroutine[Any, Any, T]) -> T:
     return uvloop.run(work)
 
 
-def deal(jobs: Sequence[T], settings: Settings, star: Star) -> list[Sequence[T]]:
-    """Each process's share. There may be more than cores, since some jobs have little to do."""
+def processes_for(jobs: int, settings: Settings, star: Star) -> int:
+    """There may be more than cores, since some jobs have little to do."""
     most = 1  # Only on Linux is it safe to fork.
     if sys.platform == "linux":
+        cores = min(len(os.sched_getaffinity(0)), _cores_allowed())
         # A hook's module may hold a connection or a thread, which forked processes can't share.
-        would_gain = len(os.sched_getaffinity(0)) > 1 and not star.hooks
-        most = settings.processes or (_DEFAULT_PROCESSES if would_gain else 1)
-    count = max(1, min(most, len(jobs)))
-    return [jobs[first::count] for first in range(count)]
+        most = settings.processes or (_DEFAULT_PROCESSES if cores > 1 and not star.hooks else 1)
+    return max(1, min(most, jobs))
+
+
+def _cores_allowed() -> float:
+    """By a container's limit."""
+    try:
+        quota, period = _CPU_LIMIT.read_text().split()
+    except OSError:
+        return inf
+    return inf if quota == "max" else int(quota) / int(period)
+
+
+def deal(jobs: Sequence[T], hands: int) -> list[Sequence[T]]:
+    return [jobs[first::hands] for first in range(hands)]
 
 
 class Child(Generic[T]):

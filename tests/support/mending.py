@@ -7,15 +7,16 @@ import zstandard
 from starfeed.model.envelope import MESSAGES_A_BATCH, Span
 from starfeed.operations.erase import erase
 from starfeed.operations.mend import choices
+from starfeed.operations.mend.bundles import bundles
 from starfeed.operations.mend.mending import Mending
 from starfeed.operations.mend.prune import prune
-from starfeed.operations.mend.reprocess import bundles, reprocess, reprocess_share
+from starfeed.operations.mend.reprocess import reprocess, reprocess_share
 from starfeed.operations.mend.retract import retract, undo
 from starfeed.postgres.connection import connected
 from starfeed.settings import Settings
 
 
-def _mending(warehouse, dry_run):
+def _mending(warehouse, dry_run=False):
     return Mending(warehouse.connection, warehouse.star, Settings(), dry_run)
 
 
@@ -27,27 +28,25 @@ async def reprocessed_side_by_side(warehouse):
             mending = Mending(connection, warehouse.star, Settings())
             return await reprocess_share(mending, Span(), queues)
 
-    return await asyncio.gather(*map(take_share, reversed(bundles(warehouse.star, Span()))))
+    return await asyncio.gather(*map(take_share, reversed(bundles(warehouse.star, []))))
 
 
 async def reprocessed(warehouse, dry_run=False, **span):
-    mending, span = _mending(warehouse, dry_run), Span(**span)
-    queues = [queue for bundle in bundles(mending.star, span) for queue in bundle]
-    return await reprocess(mending, span, queues)
+    return await reprocess(_mending(warehouse, dry_run), Span(**span))
 
 
-async def retracted(warehouse, choice, dry_run=False):
+async def retracted(warehouse, choice):
     """`choice` may be the numbers of messages."""
     choice = choices.Messages(tuple(choice)) if isinstance(choice, list) else choice
-    return await retract(_mending(warehouse, dry_run), choice)
+    return await retract(_mending(warehouse), choice)
 
 
-async def undone(warehouse, report, dry_run=False):
-    return await undo(_mending(warehouse, dry_run), report.retraction_id)
+async def undone(warehouse, report):
+    return await undo(_mending(warehouse), report.retraction_id)
 
 
-async def pruned(warehouse, before, dry_run=False):
-    return await prune(_mending(warehouse, dry_run), before)
+async def pruned(warehouse, before):
+    return await prune(_mending(warehouse), before)
 
 
 async def erased(warehouse, name, *key, **options):

@@ -8,7 +8,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from starfeed.model.load import builtin_text
 from starfeed.sandbox.traffic import generate
-from tests.support.harness import customer, eventually, order
+from tests.support.harness import customer, eventually, order, product
+from tests.support.models import record, table, toml
 from tests.support.queues import declare_queues
 
 
@@ -50,13 +51,46 @@ async def test_the_endpoints_speak_for_every_process(starfeed, warehouse):
     await eventually(lambda: scraped(worker)["starfeed_messages_total", "loaded", "order"] == 2)
 
 
-async def test_a_process_that_dies_ends_the_worker(starfeed, warehouse):
+async def test_a_process_that_dies_ends_the_worker_and_loses_nothing(starfeed, warehouse):
+    # Untimed, so a message that was applied twice or out of turn would show as a version.
+    categories = [f"C{number}" for number in range(400)]
+    starfeed.set(batch_size=2)
     worker = await started(starfeed)
-    _, doomed, other = worker.processes()
-    doomed.kill()
+    _, of_products, other = worker.processes()
+    starfeed.publish(*(product(category=each) for each in categories))
+    await eventually(worker.committed)
+    of_products.kill()
     assert worker.process.wait(30) == 1
     assert "killed by signal 9" in worker.log_path.read_text().splitlines()[-1]
     assert not other.is_running()
+    assert worker.committed() < len(categories)
+    starfeed("run", "--drain", "--batch-size", 1000)
+    rows = await warehouse.rows("SELECT category FROM dw.dim_product ORDER BY valid_from")
+    assert [category for (category,) in rows] == categories
+
+
+async def test_a_second_signal_ends_a_worker_with_a_frozen_process(starfeed, warehouse):
+    worker = await started(starfeed, 2)
+    first, frozen = worker.processes()
+    frozen.suspend()
+    first.send_signal(signal.SIGTERM)
+    first.send_signal(signal.SIGINT)
+    assert worker.process.wait(15) == 1
+    assert "didn't stop" in worker.log_path.read_text().splitlines()[-1]
+    assert not frozen.is_running()
+
+
+async def test_heavy_messages_take_turns_across_processes(starfeed, database):
+    """One of them takes about 200 MB while it is read, and gives one record."""
+    names = ("a", "b", "c")
+    dimensions = {name: table(name, {"id": {}}) for name in names}
+    starfeed.use_model(toml({"dimensions": dimensions}))
+    starfeed("migrate")
+    worker = await started(starfeed)
+    before = worker.peak_megabytes()
+    starfeed.publish(*((n, f"<{n}><id>1</id>{'<x/>' * 600_000}</{n}>") for n in names))
+    await eventually(lambda: worker.committed() == 3, 60)
+    assert worker.peak_megabytes() - before < 300
 
 
 async def test_no_process_outlives_the_first(starfeed, warehouse):
@@ -110,3 +144,26 @@ async def test_reprocess_in_several_processes_gives_the_right_models_star(starfe
     starfeed("verify")
     unmended = "SELECT count(*) FROM dw.dim_customer WHERE is_inferred OR city IS NULL"
     assert await database.value(unmended) == 0
+
+
+async def test_a_table_that_moves_to_another_queue_keeps_its_keys(starfeed, database):
+    def model(queue):
+        dimensions = {name: table(name, {"id": {}}) for name in ("a", "b")}
+        person = table("person", {"id": {}, "city": {}}, queue=queue)
+        return toml({"dimensions": dimensions | {"person": person}})
+
+    starfeed.use_model(model("a"))
+    starfeed("migrate")
+    people = [record("person", at, id=1, city=city)[1] for at, city in enumerate("XY")]
+    # Far more to read on the new queue, so that the old one's records would be removed first.
+    filler = [record("b", 0, id=number) for number in range(5000)]
+    starfeed.publish(
+        *filler, *((q, f"<all><{q}><id>0</id></{q}>{p}</all>") for q in "ab" for p in people)
+    )
+    starfeed("run", "--drain")
+    versions = "SELECT person_key, city FROM dw.dim_person ORDER BY valid_from"
+    before = await database.rows(versions)
+    starfeed.use_model(model("b"))
+    starfeed("migrate")
+    assert starfeed.json("reprocess", "--processes", 2)["records"] == 4
+    assert await database.rows(versions) == before != []

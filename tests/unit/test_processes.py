@@ -5,11 +5,10 @@ from dataclasses import replace
 import pytest
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from starfeed.model.envelope import Span
 from starfeed.model.load import builtin_text, parse_model
-from starfeed.operations.mend.reprocess import bundles
+from starfeed.operations.mend.bundles import bundles
 from starfeed.operations.progress import JointProgress
-from starfeed.processes import deal
+from starfeed.processes import deal, processes_for
 from starfeed.settings import Settings
 from starfeed.telemetry.endpoints import Snapshot, merged
 from starfeed.telemetry.health import Health
@@ -18,33 +17,47 @@ from tests.support.models import table, toml
 STAR = parse_model(builtin_text(), "test")
 
 
+def test_jobs_are_dealt_in_turn():
+    assert (deal("abcde", 2), deal("a", 2)) == (["ace", "bd"], ["a", ""])
+
+
 @pytest.mark.parametrize(
-    ("jobs", "processes", "shares"),
-    [("abcde", 2, ["ace", "bd"]), ("ab", 4, ["a", "b"]), ("abc", 1, ["abc"]), ("", 4, [""])],
+    ("jobs", "asked", "cores", "limit", "hooks", "count"),
+    [
+        (3, None, 2, "max 100000", {}, 3),
+        (9, None, 2, None, {}, 4),
+        (9, 6, 1, "50000 100000", {"order": bytes}, 6),
+        (0, 2, 2, None, {}, 1),
+        (3, None, 1, None, {}, 1),
+        (3, None, 64, "100000 100000", {}, 1),
+        (3, None, 64, "150000 100000", {}, 3),
+        (3, None, 2, None, {"order": bytes}, 1),
+    ],
 )
-def test_jobs_are_dealt_in_turn(jobs, processes, shares):
-    assert deal(jobs, Settings(processes=processes), STAR) == shares
-
-
-def test_a_model_with_a_hook_forks_only_if_asked():
-    star = replace(STAR, hooks={"order": bytes})
-    assert deal("ab", Settings(), star) == ["ab"]
-    assert deal("ab", Settings(processes=2), star) == ["a", "b"]
+def test_how_many_processes(monkeypatch, tmp_path, jobs, asked, cores, limit, hooks, count):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(cores))
+    monkeypatch.setattr("starfeed.processes._CPU_LIMIT", tmp_path / "cpu.max")
+    if limit:
+        (tmp_path / "cpu.max").write_text(limit)
+    assert processes_for(jobs, Settings(processes=asked), replace(STAR, hooks=hooks)) == count
 
 
 def test_one_process_reads_all_queues_of_a_table_and_of_the_parents_that_it_follows():
-    def child(name, follow):
-        return table(name, {"id": {}, "up": {"dimension": "region", "follow": follow}})
+    def child(name, parent, follow):
+        return table(name, {"id": {}, "up": {"dimension": parent, "follow": follow}})
 
     dimensions = {
-        "region": table("region", {"id": {}}),
-        "store": child("store", "versions"),
-        "depot": child("depot", "latest"),
+        "country": table("country", {"id": {}}),
+        "region": child("region", "country", "versions"),
+        "store": child("store", "region", "versions"),
+        "depot": child("depot", "region", "latest"),
         "person": table("person", {"id": {}}, sources=[{"queue": "leads"}]),
     }
+    del dimensions["region"]["queue"]
     star = parse_model(toml({"dimensions": dimensions}), "test")
-    assert sorted(bundles(star, Span())) == [["depot"], ["leads", "person"], ["region", "store"]]
-    assert bundles(star, Span("leads")) == [["leads"]]
+    assert sorted(bundles(star, [])) == [["country", "store"], ["depot"], ["leads", "person"]]
+    earlier = [("depot", "dim_person"), ("store", "dim_gone"), ("gone", "dim_store")]
+    assert sorted(bundles(star, earlier)) == [["country", "store"], ["depot", "leads", "person"]]
 
 
 def test_joint_progress_shows_the_step_that_is_behind():
@@ -59,7 +72,7 @@ def test_joint_progress_shows_the_step_that_is_behind():
 
 
 def test_counters_add_up_and_each_gauge_has_its_rule():
-    def snapshot(queue, checked_at, inferred, is_ready):
+    def snapshot(queue, checked_at, inferred):
         registry = CollectorRegistry()
 
         def gauge(name, value, **labels):
@@ -69,11 +82,11 @@ def test_counters_add_up_and_each_gauge_has_its_rule():
         Counter("starfeed_deadlocks", "", registry=registry).inc(2)
         gauge("starfeed_last_check_timestamp_seconds", checked_at, queue=queue)
         gauge("starfeed_inferred_members", inferred, table="dim_a")
-        gauge("starfeed_ready", is_ready)
+        gauge("starfeed_ready", 1)
         gauge("process_start_time_seconds", checked_at)
         return Snapshot(Health([queue]), list(registry.collect()))
 
-    families = merged([snapshot("a", 1, 9, 1), snapshot("b", 2, 3, 0), Snapshot(Health(["c"]))])
+    families = merged([snapshot("a", 1, 9), snapshot("b", 2, 3), Snapshot(Health(["c"]))])
     assert {(s.name, *s.labels.values()): s.value for each in families for s in each.samples} == {
         ("starfeed_deadlocks_total",): 4,
         ("starfeed_last_check_timestamp_seconds", "a"): 1,

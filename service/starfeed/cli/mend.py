@@ -1,8 +1,6 @@
 """`reprocess`, `retract` and `prune`."""
 
 from collections.abc import Awaitable, Callable
-from functools import partial
-from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -19,7 +17,7 @@ from starfeed.model.keys import typed_key
 from starfeed.model.records import ACTIONS
 from starfeed.model.star import Star
 from starfeed.operations.mend.report import Report
-from starfeed.processes import Pipe, complete, deal, forked
+from starfeed.processes import Pipe, complete, forked, processes_for
 from starfeed.settings import MAX_KEY, Settings
 
 if TYPE_CHECKING:
@@ -53,18 +51,18 @@ def reprocess(
 
 def _reprocess(settings: Settings, star: Star, span: Span, dry_run: bool) -> Report:
     from starfeed.operations.mend.mending import Mending
-    from starfeed.operations.mend.reprocess import bundles, reprocess, reprocess_share
+    from starfeed.operations.mend.reprocess import reprocess, reprocess_share
 
-    own, *shares = ([*chain(*share)] for share in deal(bundles(star, span), settings, star))
-
-    async def take_share(queues: list[str], pipe: Pipe) -> Report:
+    async def take_share(pipe: Pipe) -> Report:
         with pipe:
+            queues = pipe.recv()
             async with for_writing(settings, star) as connection:
                 mending = Mending(connection, star, settings, dry_run, lambda *at: pipe.send(at))
                 return await reprocess_share(mending, span, queues)
 
-    with forked(partial(take_share, share) for share in shares) as others:
-        return _run(settings, star, dry_run, lambda mending: reprocess(mending, span, own, others))
+    count = processes_for(len(star.queues) if span.queue is None else 1, settings, star)
+    with forked([take_share] * (count - 1)) as others:
+        return _run(settings, star, dry_run, lambda mending: reprocess(mending, span, others))
 
 
 def retract(

@@ -56,6 +56,21 @@ async def measure_span(connection: Connection, star: Star, span: Span) -> tuple[
     return row[0], row[1]
 
 
+async def tables_fed(connection: Connection, star: Star, span: Span) -> list[tuple[str, str]]:
+    """Each queue, with each table for which its kept messages have given records so far."""
+    given = " UNION ".join(
+        f"SELECT table_name FROM {etl_table(star, name)} WHERE batch_id = block.batch_id"
+        for name in ("change", "retracted", "repeat")
+    )
+    rows = await connection.fetch(
+        f"""SELECT DISTINCT queue, table_name
+            FROM {etl_table(star, "message_block")} AS block, LATERAL ({given}) AS given
+            WHERE {_IN_SPAN}""",
+        *(span.queue, span.since, span.until),
+    )
+    return [(queue, table) for queue, table in rows]
+
+
 async def read_blocks(
     connection: Connection, star: Star, span: Span, newest_first: bool = False
 ) -> AsyncIterator[list[Block]]:

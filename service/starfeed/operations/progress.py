@@ -34,7 +34,7 @@ class JointProgress:
         def hear() -> None:
             try:
                 self.tell(pipe, *pipe.recv())
-            except EOFError:
+            except (EOFError, OSError):
                 loop.remove_reader(pipe.fileno())
                 self.finish(pipe)
 

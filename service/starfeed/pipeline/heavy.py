@@ -1,4 +1,4 @@
-"""Heavy work: one piece at a time in a worker, and with its connections kept alive."""
+"""Heavy work: one piece at a time in a command, and with its connections kept alive."""
 
 import asyncio
 from contextlib import AbstractAsyncContextManager

@@ -2,7 +2,7 @@
 
 import asyncio
 import ctypes
-import socket
+import os
 import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -13,12 +13,11 @@ _CHECK_IN_SECONDS = 1
 
 
 class Turns:
-    """A lock that forked processes share. Whoever has read its one byte holds it."""
+    """A lock that forked processes share, and that one which dies gives up."""
 
     def __init__(self) -> None:
-        self._source, self._sink = socket.socketpair()
-        self._source.setblocking(False)
-        self._sink.send(b".")
+        self._is_held = False  # in this process
+        _, self._file = os.pipe()  # only to have something to lock, where no file may be written
 
     @asynccontextmanager
     async def turn(self, check_in: Callable[[], Awaitable[object]]) -> AsyncIterator[None]:
@@ -32,17 +31,23 @@ class Turns:
         try:
             yield
         finally:
-            _give_back_memory()
-            self._sink.send(b".")
+            self._give_up()
 
     def _take(self) -> bool:
-        try:
-            return bool(self._source.recv(1))
-        except BlockingIOError:
+        if self._is_held:
             return False
+        if sys.platform == "linux":  # Elsewhere there is one process.
+            try:
+                os.lockf(self._file, os.F_TLOCK, 0)
+            except (BlockingIOError, PermissionError):
+                return False
+        self._is_held = True
+        return True
 
-
-def _give_back_memory() -> None:
-    """glibc keeps what was freed, so each process would stay as large as it was in its turn."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    def _give_up(self) -> None:
+        self._is_held = False
+        if sys.platform == "linux":
+            # glibc keeps what was freed, so each process would stay as large as in its turn.
+            if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+                trim(0)
+            os.lockf(self._file, os.F_ULOCK, 0)

@@ -13,6 +13,7 @@ class Claim(NamedTuple):
     logs: frozenset[str] = frozenset()
     exclusive: frozenset[str] = frozenset()
     shared: frozenset[str] = frozenset()  # dimensions in which it may only infer members
+    locks_source: bool = True  # so that one source's batches go one at a time
 
     @classmethod
     def of(cls, star: Star, fed: Iterable[Table], also: Iterable[Table] = ()) -> "Claim":
@@ -39,7 +40,8 @@ def lock_id(star: Star, name: str) -> int:
 
 def lock_logs(star: Star, claim: Claim, source: str) -> str:
     """The schema, shared; the source's checkpoint; the tables' logs. Before `lock_tables`."""
-    names = [f"source {source}", *(f"log {table}" for table in sorted(claim.logs))]
+    names = [f"source {source}"] if claim.locks_source else []
+    names += [f"log {table}" for table in sorted(claim.logs)]
     return _lock(star, "schema", False) + "".join(_lock(star, name, True) for name in names)
 
 

@@ -15,7 +15,6 @@ from starfeed.telemetry.health import Health
 _CHECKS = {"/healthz": Health.stuck, "/readyz": Health.unready}
 # How the values that several processes have for one gauge become one. By default, the first counts.
 _GAUGES: dict[str, Callable[[list[float]], float]] = {
-    "starfeed_ready": min,
     "process_resident_memory_bytes": sum,
     "process_virtual_memory_bytes": sum,
     "process_open_fds": sum,
@@ -44,6 +43,9 @@ class Snapshot:
 def merged(snapshots: Sequence[Snapshot]) -> Iterator[Metric]:
     """As if one process had done all the work."""
     freshest = max(snapshots, key=Snapshot.checked_at)
+    # Judged here, so that a process which has stopped answering isn't ready for ever.
+    is_ready = not any(each.health.unready() for each in snapshots)
+    gauges = _GAUGES | {"starfeed_ready": lambda _: float(is_ready)}
     families: dict[str, list[Metric]] = {}
     for snapshot in snapshots:
         for family in snapshot.metrics:
@@ -54,7 +56,7 @@ def merged(snapshots: Sequence[Snapshot]) -> Iterator[Metric]:
         for sample in (sample for part in parts for sample in part.samples):
             series.setdefault((sample.name, *sample.labels.items()), []).append(sample)
         whole = Metric(name, parts[0].documentation, parts[0].type)
-        combined = _GAUGES.get(name, _first) if whole.type == "gauge" else sum
+        combined = gauges.get(name, _first) if whole.type == "gauge" else sum
         for same in series.values():
             whole.samples.append(same[0]._replace(value=combined([each.value for each in same])))
         yield whole

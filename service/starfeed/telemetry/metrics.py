@@ -66,6 +66,7 @@ ACTIVE = Gauge("starfeed_active", "1 while consuming the queue, 0 on standby or 
 RETURNS = Gauge(
     "starfeed_delivery_returns", "How often the broker took back the message in hand.", _QUEUE
 )
+# `endpoints.py` gives it its value.
 READY = Gauge("starfeed_ready", "1 while both servers answer for every queue.")
 OPEN_REJECTS = Gauge("starfeed_open_rejects", "Messages that are still rejected.", _QUEUE)
 INFERRED = Gauge("starfeed_inferred_members", "Members that wait for their first record.", _TABLE)

@@ -12,22 +12,21 @@ from starfeed.telemetry import metrics
 from starfeed.telemetry.endpoints import Snapshot
 from starfeed.telemetry.health import Health
 from starfeed.telemetry.logs import whereabouts
-from starfeed.worker.queue_worker import RETURNS_AT_RISK, QueueWorker, Shared
+from starfeed.worker.queue_worker import RETURNS_AT_RISK, QueueWorker
+from starfeed.worker.shared import Shared
 
 log = structlog.get_logger()
 
 # Under the 30 s that Kubernetes allows. A batch that is cut short is delivered again.
-_GRACE_SECONDS = 20
+GRACE_SECONDS = 20
 
 
 class Crew:
     def __init__(self, settings: Settings, star: Star, queues: Sequence[str], drain: bool) -> None:
-        health = Health(queues)
-        self._shared = Shared(settings, star, health, drain)
+        self._shared = Shared(settings, star, Health(queues), drain)
         self._workers = [QueueWorker(self._shared, queue) for queue in queues]
         self._tasks: list[asyncio.Task[None]] = []
         metrics.start_series(star, queues)
-        metrics.READY.set_function(lambda: not health.unready())
 
     def snapshot(self) -> Snapshot:
         return Snapshot.now(self._shared.health)
@@ -38,7 +37,7 @@ class Crew:
 
     def stop(self) -> None:
         """After the batches in hand."""
-        asyncio.get_running_loop().call_later(_GRACE_SECONDS, self.cancel)
+        asyncio.get_running_loop().call_later(GRACE_SECONDS, self.cancel)
         self._shared.stopping.set()
         for worker in self._workers:
             worker.wake()

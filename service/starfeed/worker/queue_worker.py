@@ -1,11 +1,9 @@
-"""One queue's loop: take the lease, consume, commit, acknowledge, and ride out outages."""
+"""One queue's loop: take the lease, consume, commit and acknowledge."""
 
 import asyncio
-import random
 import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
 from datetime import timedelta
 
 import structlog
@@ -18,46 +16,29 @@ from starfeed.control.batch import Batch
 from starfeed.control.stalls import note_stall
 from starfeed.control.stored import read_stored, require_current
 from starfeed.errors import OutageError
-from starfeed.model.star import Star
 from starfeed.pipeline.turns import Turns
 from starfeed.postgres.connection import Connection, require_zone
-from starfeed.settings import Settings
 from starfeed.telemetry import metrics
-from starfeed.telemetry.health import Health
 from starfeed.worker.feed import Feed
 from starfeed.worker.housekeeping import Housekeeping
 from starfeed.worker.intake import Pending, QueueLoader
 from starfeed.worker.lease import Lease
 from starfeed.worker.ordered_feed import OrderedFeed
+from starfeed.worker.outages import Outages
 from starfeed.worker.report import report_commit
 from starfeed.worker.session import Session
+from starfeed.worker.shared import DoneError, Shared
 from starfeed.worker.stream_feed import StreamFeed
 
 _IDLE_SECONDS = 1.0
 _STANDBY_SECONDS = 0.5
-_MAX_BACKOFF_SECONDS = 5.0
 # Half of the delivery limit that RabbitMQ 4 gives a quorum queue by default.
 RETURNS_AT_RISK = 10
 # At having a body over the limit in memory, on its way to the rejects.
 _OVERSIZED = Turns()
 
 
-@dataclass
-class Shared:
-    """What the queue workers of one process have in common."""
-
-    settings: Settings
-    star: Star
-    health: Health
-    drain: bool
-    stopping: asyncio.Event = field(default_factory=asyncio.Event)
-
-
-class _DoneError(Exception):
-    """The queue worker was told to stop, or has drained its queue."""
-
-
-class _StopError(_DoneError):
+class _StopError(DoneError):
     """It was told to stop between batches, with all that it committed acknowledged."""
 
 
@@ -73,7 +54,7 @@ class QueueWorker:
         self._lease = Lease(self._session, shared.star, queue)
         self._housekeeping = Housekeeping(self._session, shared.star, queue)
         self._feed: Feed | None = None
-        self._failures = 0
+        self._outages = Outages(shared, queue, self._session, self._loader)
         self.returns = 0  # how often the broker had taken back the messages in hand
         metrics.IN_HAND.labels(queue).set_function(self._in_hand)
         metrics.STALLED.labels(queue).set_function(self._session.stalled_seconds)
@@ -90,19 +71,19 @@ class QueueWorker:
             self._feed.consumer.wake()
 
     async def run(self) -> None:
-        with suppress(_DoneError):
+        with suppress(DoneError):
             while True:
                 try:
                     await self._connect_and_consume()
                 except OutageError as outage:
-                    await self._back_off(outage)
+                    await self._outages.back_off(outage)
 
     async def _connect_and_consume(self) -> None:
         try:
             # The database comes first: each delivery that isn't committed counts against a limit.
             await self._session.open()
             await self._check_schema()
-            async with broker.connected(self._amqp_url, self._failures) as client:
+            async with broker.connected(self._amqp_url, self._outages.failures) as client:
                 self._feed = await self._open_feed(client)
                 await self._consume(self._feed)
         except OutageError as outage:
@@ -165,7 +146,7 @@ class QueueWorker:
         # Without the broker's word, the next worker takes this stop for a crash, which is safe.
         with suppress(OutageError):
             await feed.stop()
-        raise _DoneError
+        raise DoneError
 
     async def _is_drained(self, feed: Feed) -> bool:
         asked = ticks()
@@ -179,12 +160,12 @@ class QueueWorker:
             if not announced:
                 self._log.info("standing by")
                 self._shared.health.report(self.queue, None)
-                announced, self._failures = True, 0
+                announced, self._outages.failures = True, 0
             if self._shared.drain and await feed.is_drained():
-                raise _DoneError
+                raise DoneError
             await self._lease.check_in()
             await self._housekeeping.do_due(feed)
-            await self._pause(_STANDBY_SECONDS)
+            await self._shared.pause(_STANDBY_SECONDS)
 
     async def _take(self, feed: Feed, is_holding: bool = False) -> list[Delivery]:
         """`is_holding` says that the worker may have deliveries that it has yet to commit."""
@@ -200,9 +181,9 @@ class QueueWorker:
             if not deliveries:
                 idle = not is_holding and not feed.consumer.has_more()
                 await self._lease.check_in(idle)
-                self._failures = 0
+                self._outages.failures = 0
         except OutageError as outage:
-            await self._regain(feed, outage, None)
+            await self._outages.regain(feed, outage, None)
             self._shared.health.report(self.queue, None)
         return deliveries
 
@@ -222,11 +203,11 @@ class QueueWorker:
                 batch = await self._commit(feed.consumer, pending)
                 break
             except OutageError as outage:
-                await self._regain(feed, outage, pending)
+                await self._outages.regain(feed, outage, pending)
                 if feed.consumer.lost:  # Another worker on a shared queue may have had them since.
                     for delivery in pending.deliveries:
                         delivery.redelivered = True
-        self._failures = self.returns = 0
+        self._outages.failures = self.returns = 0
         self._shared.health.report(self.queue, None)
         report_commit(self.queue, pending, batch, time.monotonic() - started)
 
@@ -236,7 +217,7 @@ class QueueWorker:
             try:
                 await self._lease.check_in()
             except OutageError as outage:
-                await self._regain(feed, outage, None)
+                await self._outages.regain(feed, outage, None)
 
         last = deliveries[-1]  # A large body ends its batch.
         is_oversized = last.size() > self._shared.settings.max_message_bytes
@@ -261,46 +242,3 @@ class QueueWorker:
             return await self._session.run(lambda c: self._loader.commit(c, pending))
         finally:
             reading.cancel()
-
-    async def _regain(self, feed: Feed, outage: OutageError, pending: Pending | None) -> None:
-        """Waits for the database with the messages in hand: returning them has a limit.
-
-        A batch is kept even if the broker takes it back meanwhile. Only its commit shows that a
-        full or read-only database is mended, and to consume again before that is one more return.
-        """
-        if outage.server == broker.SERVER:
-            raise outage
-        with feed.without_lease():
-            while True:
-                self._session.close()
-                await self._back_off(outage)
-                if pending is None:
-                    feed.consumer.check()
-                try:
-                    await self._session.open()
-                    if not feed.has_lease:
-                        return
-                    has_lease = await self._lease.take()
-                    unanswered = pending.batch.commit if pending and pending.batch else None
-                    if await self._lease.has_moved_on(self._loader.position, unanswered):
-                        break
-                    if has_lease:
-                        await feed.regain_lease()
-                        return
-                except OutageError as again:
-                    outage = again
-        raise OutageError(broker.SERVER, "another worker took over the queue")
-
-    async def _back_off(self, outage: OutageError) -> None:
-        self._shared.health.report(self.queue, f"{outage.server} is unavailable")
-        metrics.RECONNECTS.labels(outage.server.lower()).inc()
-        seconds = min(_MAX_BACKOFF_SECONDS, 0.1 * 2 ** min(self._failures, 10))
-        self._failures += 1
-        self._log.warning("outage", cause=str(outage), attempt=self._failures)
-        await self._pause(seconds * random.uniform(0.5, 1))
-
-    async def _pause(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._shared.stopping.wait()
-                raise _DoneError

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import Enum, auto
 
+from starfeed.errors import StarfeedError
 from starfeed.processes import Child, Pipe
 from starfeed.telemetry.endpoints import Snapshot
 from starfeed.telemetry.health import Health
-from starfeed.worker.crew import Crew
+from starfeed.worker.crew import GRACE_SECONDS, Crew
 
 _ANSWER_SECONDS = 2
 
@@ -29,6 +30,7 @@ class RemoteCrew:
         self._last = Snapshot(Health(queues))
         self._asking = threading.Lock()  # Each request to the endpoints has its own thread.
         self._is_owed = False
+        self._is_overdue = asyncio.Event()
 
     def snapshot(self) -> Snapshot:
         """If it doesn't answer, its last one. That shows no progress once it is old enough."""
@@ -46,13 +48,25 @@ class RemoteCrew:
 
     async def run(self) -> None:
         self._order(_Order.START)
-        await self._child.result()
+        result = asyncio.create_task(self._child.result())
+        overdue = asyncio.create_task(self._is_overdue.wait())
+        await asyncio.wait([result, overdue], return_when=asyncio.FIRST_COMPLETED)
+        overdue.cancel()
+        if not result.done():
+            result.cancel()
+            raise StarfeedError("one of its processes didn't stop, and was killed; nothing is lost")
+        result.result()
 
     def stop(self) -> None:
         self._order(_Order.STOP)
+        self._allow(GRACE_SECONDS + _ANSWER_SECONDS)
 
     def cancel(self) -> None:
         self._order(_Order.CANCEL)
+        self._allow(_ANSWER_SECONDS)
+
+    def _allow(self, seconds: float) -> None:
+        asyncio.get_running_loop().call_later(seconds, self._is_overdue.set)
 
     def _order(self, order: _Order) -> None:
         with suppress(OSError):  # If it has died, `run` says so.

@@ -9,7 +9,7 @@ import structlog
 
 from starfeed.errors import ConfigError
 from starfeed.model.star import Star
-from starfeed.processes import complete, deal, forked
+from starfeed.processes import complete, deal, forked, processes_for
 from starfeed.settings import Settings
 from starfeed.telemetry.endpoints import endpoints
 from starfeed.telemetry.http import serving
@@ -25,7 +25,7 @@ def run_worker(settings: Settings, star: Star, queues: Sequence[str], drain: boo
         raise ConfigError("no table in the model has a queue; add one, or use `starfeed load`")
     for queue in queues:
         star.fed_by(queue)  # Refuses a name that is not in the model.
-    own, *shares = deal(queues, settings, star)
+    own, *shares = deal(queues, processes_for(len(queues), settings, star))
     crew_for = partial(Crew, settings, star, drain=drain)
     with forked(partial(obey, partial(crew_for, share)) for share in shares) as children:
         crews: list[Crew | RemoteCrew] = [crew_for(own), *map(RemoteCrew, children, shares)]

@@ -74,7 +74,7 @@ class Mending:
         """One audited batch, with these tables' logs locked. A dry run rolls it back at once."""
         star = self.star
         parents = [star.dimensions[each.dimension] for t in tables for each in t.references]
-        claim = Claim.of(star, tables, parents)
+        claim = Claim.of(star, tables, parents)._replace(locks_source=False)
         while True:
             with suppress(ConflictError):
                 with suppress(TrialError), translated():

@@ -2,26 +2,30 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
+from itertools import chain
 
 from starfeed.control.audit import count_unkept
 from starfeed.control.batch import Batch
-from starfeed.control.messages import Block, measure_span, read_blocks
+from starfeed.control.messages import Block, measure_span, read_blocks, tables_fed
 from starfeed.control.retractions import retracted_among
 from starfeed.control.staging import stage, swap_staged
 from starfeed.errors import RejectionError
 from starfeed.history.entry import entries_of
-from starfeed.model.envelope import Arrival, QueueOrigin, Span, new_arrival
+from starfeed.model.envelope import Arrival, Envelope, QueueOrigin, Span, new_arrival
 from starfeed.model.records import Decoded, Mention, Reading
-from starfeed.model.star import Star
 from starfeed.model.weight import LIGHT
+from starfeed.operations.mend.bundles import bundles
 from starfeed.operations.mend.mending import Mending
 from starfeed.operations.mend.report import Report
 from starfeed.operations.messages import envelope_of
 from starfeed.operations.progress import JointProgress
+from starfeed.pipeline.heavy import heavy_work
 from starfeed.pipeline.keeping import skipped_mentions
-from starfeed.processes import Child
+from starfeed.processes import Child, deal
 
 TOTALS = ("messages", "records", "erased", "not_kept", "loads")
 _PAGE_MESSAGES = 2000
@@ -35,8 +39,10 @@ class _Page:
     rejections: dict[int, RejectionError] = field(default_factory=dict)
     weight: int = 0
 
-    def add(self, decoded: Decoded, number: int, arrival: Arrival) -> bool:
+    def add(self, decoded: Decoded, arrival: Arrival) -> bool:
         """True once it is full."""
+        number = arrival.message_number
+        assert number is not None
         if type(decoded) is Reading:
             self.readings[number] = decoded, arrival
             self.weight += decoded.weight
@@ -46,17 +52,23 @@ class _Page:
         return self.weight >= LIGHT or len(self.readings) + len(self.rejections) >= _PAGE_MESSAGES
 
 
-async def reprocess(
-    mending: Mending, span: Span, queues: Sequence[str], others: Sequence[Child[Report]] = ()
-) -> Report:
-    """`queues` are this process's share of the span, and `others` have the rest."""
-    report, joint = mending.report, JointProgress(mending.progress)
+async def reprocess(mending: Mending, span: Span, others: Sequence[Child[Report]] = ()) -> Report:
+    """`others` each wait to be sent their queues, for `reprocess_share`."""
+    connection, star, report = mending.connection, mending.star, mending.report
+    if span.queue is not None:
+        star.fed_by(span.queue)  # Refuses a name that is not in the model.
+    fed = await tables_fed(connection, star, span) if others else []
+    jobs = bundles(star, fed) if span.queue is None else [[span.queue]]
+    own, *shares = ([*chain(*share)] for share in deal(jobs, 1 + len(others)))
+    joint = JointProgress(mending.progress)
     mending.progress = partial(joint.tell, "own")
-    for other in others:
+    for other, share in zip(others, shares, strict=True):
+        with suppress(OSError):  # If it has died, its result says so.
+            other.pipe.send(share)
         joint.listen(other.pipe)
     report.totals.update(dict.fromkeys(TOTALS, 0))
-    report.totals.update(await count_unkept(mending.connection, mending.star, span))
-    await reprocess_share(mending, span, queues)
+    report.totals.update(await count_unkept(connection, star, span))
+    await reprocess_share(mending, span, own)
     joint.finish("own")
     # With no lock held: a waiting `prune` would come between this process and the others.
     for other in others:
@@ -80,29 +92,16 @@ async def reprocess_share(mending: Mending, span: Span, queues: Sequence[str]) -
     return mending.report
 
 
-def bundles(star: Star, span: Span) -> list[list[str]]:
-    """The span's queues, with those together that one process must read.
-
-    A key is mended whole, so all queues of its table go together. So do those of a dimension and
-    of the parents that it follows, since the order of their mending decides which keys survive.
-    """
-    if span.queue is not None:
-        star.fed_by(span.queue)  # Refuses a name that is not in the model.
-        return [[span.queue]]
-    found = [{queue} for queue in star.queues]
-    for table in star.tables.values():
-        parents = [star.dimensions[each.dimension] for each in table.references if each.follows]
-        tied = {source.queue for each in (table, *parents) for source in each.sources}
-        joined = {queue for bundle in found if bundle & tied for queue in bundle}
-        found = [bundle for bundle in found if not bundle & tied] + [joined] * bool(joined)
-    return [sorted(bundle) for bundle in found]
-
-
 async def _read(mending: Mending, span: Span, blocks: Sequence[Block], total: int) -> None:
     page, comparing = _Page(), None
+    decode_if_light = mending.readers.decode_if_light
     try:
-        for count, message in enumerate(_decoded(mending, span, blocks)):
-            if page.add(*message):
+        for count, (envelope, now, arrival) in enumerate(_envelopes(mending, span, blocks)):
+            if (decoded := decode_if_light(envelope, now)) is None:
+                await comparing if comparing else None
+                async with heavy_work(mending.connection):
+                    await _compare_alone(mending, envelope, now, arrival, total)
+            elif page.add(decoded, arrival):
                 await comparing if comparing else None
                 page, comparing = _Page(), asyncio.create_task(_compare(mending, page, total))
             if not count % _SLICE:
@@ -112,25 +111,34 @@ async def _read(mending: Mending, span: Span, blocks: Sequence[Block], total: in
     await _compare(mending, page, total)
 
 
-def _decoded(
+def _envelopes(
     mending: Mending, span: Span, blocks: Sequence[Block]
-) -> Iterator[tuple[Decoded, int, Arrival]]:
-    star, decode = mending.star, mending.readers.decode
+) -> Iterator[tuple[Envelope, datetime, Arrival]]:
+    """Each with the time at which it was accepted, from which `max_future` counts."""
     is_bounded = span.since or span.until
     for block in blocks:
         origin = QueueOrigin(block.queue)
-        kind, was_replayed = origin.kind(star), block.kept_by != block.batch_id
+        kind, was_replayed = origin.kind(mending.star), block.kept_by != block.batch_id
         for kept in block.messages():
             if is_bounded and not span.has(kept.received_at):
                 continue
             if not kept.body:
                 mending.report.totals["erased"] += 1
                 continue
-            # `max_future` counts from when it was accepted.
-            now = block.kept_at if was_replayed else kept.received_at
             where = block.batch_id, kept.number, kept.message_time
-            arrival = new_arrival((kind, *where, None, None, block.queue, None))
-            yield decode(envelope_of(origin, kept), now), kept.number, arrival
+            yield (
+                envelope_of(origin, kept),
+                block.kept_at if was_replayed else kept.received_at,
+                new_arrival((kind, *where, None, None, block.queue, None)),
+            )
+
+
+async def _compare_alone(
+    mending: Mending, envelope: Envelope, now: datetime, arrival: Arrival, total: int
+) -> None:
+    page = _Page()
+    page.add(mending.readers.decode(envelope, now), arrival)
+    await _compare(mending, page, total)
 
 
 async def _compare(mending: Mending, page: _Page, total: int) -> None:
