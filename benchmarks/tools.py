@@ -60,9 +60,8 @@ STARFEED = Tool(
     set_up=((STARFEED_COMMAND, "migrate"),),
     checks=(checks.dimensions, checks.facts_as_of),
 )
-# Its log ends with a `peak memory` event.
+# The log of a command that follows this ends with a `peak memory` event.
 WATCHED = (sys.executable, "-m", "benchmarks.peak_memory")
-STARFEED_WATCHED = replace(STARFEED, drain=((*WATCHED, *STARFEED.drain[0]),))
 STARFEED_ON_STREAMS = replace(STARFEED, queue_type="stream")
 STARFEED_IN_ONE_PROCESS = replace(STARFEED, drain=((*_RUN, "--drain", "--processes", "1"),))
 _RELEASE_COMMAND = str(ROOT / ".venv-0.1" / "bin" / "starfeed")
@@ -80,6 +79,10 @@ DBT = _peer(PEERS_PYTHON, "dbt_worker", **_SNAPSHOTS)
 SQL = _peer(sys.executable, "sql_worker", set_up=STARFEED.set_up, checks=STARFEED.checks)
 BARE = _peer(sys.executable, "bare_consumer")
 PEERS = {"pygrametl": PYGRAMETL, "dlt": DLT, "dbt": DBT, "plain SQL": SQL}
+
+
+def watched(tool: Tool) -> Tool:
+    return replace(tool, drain=((*WATCHED, *tool.drain[0]),))
 
 
 @contextmanager

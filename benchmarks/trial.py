@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psycopg2
 from psycopg2.extensions import cursor as Cursor
@@ -21,10 +23,16 @@ class Trial:
     tool: Tool
     settings: dict[str, str]
     cursor: Cursor
+    folder: Path  # for its files
 
     @property
     def amqp_url(self) -> str:
         return self.settings["STARFEED_AMQP_URL"]
+
+    def use_model(self, text: str) -> None:
+        path = self.folder / "model.toml"
+        path.write_text(text)
+        self.settings["STARFEED_MODEL"] = str(path)
 
     def drain(self, messages: queues.Messages, with_ids: bool = False) -> str:
         """Publish a backlog, have the tool drain it, and return the tool's log."""
@@ -49,10 +57,11 @@ class Trial:
 
 @contextmanager
 def fresh_trial(
-    servers: Servers, tool: Tool, batch_size: int | None = 2000, **more: str
+    servers: Servers, tool: Tool, batch_size: int | None = 2000, model: str | None = None
 ) -> Iterator[Trial]:
-    """Without a batch size, starfeed takes its own default."""
+    """Without a batch size or a model's text, starfeed takes its own default."""
     with (
+        TemporaryDirectory() as folder,
         fresh_database(servers.postgres.url) as database_url,
         fresh_vhost(servers.rabbitmq.url, servers.rabbitmq.management_url) as amqp_url,
         closing(psycopg2.connect(database_url, options="-c search_path=dw")) as connection,
@@ -64,13 +73,15 @@ def fresh_trial(
             "STARFEED_AMQP_URL": amqp_url,
             "STARFEED_BATCH_SIZE": str(batch_size or ""),
             "STARFEED_METRICS_ADDRESS": "127.0.0.1:0",
-            **more,
         }
+        trial = Trial(tool, settings, connection.cursor(), Path(folder))
+        if model:
+            trial.use_model(model)
         # Every tool gets the same queues, so these come before `migrate` can declare its own.
         queues.declare(amqp_url, tool.queue_type)
         for command in tool.set_up:
             run(command, settings)
-        yield Trial(tool, settings, connection.cursor())
+        yield trial
 
 
 def drain_seconds(
@@ -80,10 +91,10 @@ def drain_seconds(
     *backlogs: queues.Messages,
     batch_size: int | None = 2000,
     with_ids: bool = False,
-    **settings: str,
+    model: str | None = None,
 ) -> float:
     """The time to drain one backlog after another, provided that the tool loaded `star`."""
-    with fresh_trial(servers, tool, batch_size, **settings) as trial:
+    with fresh_trial(servers, tool, batch_size, model) as trial:
         seconds = sum(seconds_at_work(trial.drain(backlog, with_ids)) for backlog in backlogs)
         trial.check(star)
     return seconds

@@ -1,4 +1,4 @@
-"""Consumes and acknowledges, and nothing else: the ceiling for a worker built on aio-pika."""
+"""Consumes and acknowledges, and nothing else: the ceiling for one process built on aio-pika."""
 
 import asyncio
 

@@ -23,6 +23,7 @@ from benchmarks.suites import (
     nightly,
     related,
     split,
+    storage,
     upgrade,
 )
 
@@ -53,7 +54,7 @@ SUITES = {
     "related": Suite(related.run, "Children and revisions", "", 200_000, "children", runs=1),
     "keeping": Suite(keeping.run, "Keeping messages", "messages/s", 200_000),
     "mending": Suite(mending.run_mending, "Mending the past", "", 1_000_000, runs=1),
-    "storage": Suite(mending.run_storage, "Storage", "", 200_000, runs=1),
+    "storage": Suite(storage.run, "Storage", "", 200_000, runs=1),
     "nightly": Suite(nightly.run, "Unchanged full extracts", "", 100_000, "members", runs=1),
     "upgrade": Suite(upgrade.run, "Upgrading from 0.1", "", 10_000_000, "fact rows", runs=1),
     "commands": Suite(commands.run, "The other commands", "seconds", 100_000),

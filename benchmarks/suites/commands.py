@@ -11,9 +11,9 @@ from benchmarks.expected import Star, expected_star
 from benchmarks.tools import STARFEED, STARFEED_COMMAND, run_together
 from benchmarks.trial import fresh_trial
 from benchmarks.workloads import envelope, only
+from starfeed.model.load import builtin_text
 from starfeed.sandbox.traffic import generate
 
-_MODEL = Path(__file__).parents[2] / "service/starfeed/model/builtin.toml"
 # How much longer each may take at ten times the size. The others have the same job at any size.
 _GROWTH = dict.fromkeys(
     ("publish", "rejects replay", "verify", "init --from", "migrate rebuild"), 10
@@ -63,7 +63,7 @@ def _seconds(bench: Bench, size: int, star: Star) -> dict[str, float]:
         time("init --from", "init", Path(folder, "draft.toml"), "--from", sample)
 
         model = Path(folder, "model.toml")
-        model.write_text(_MODEL.read_text().replace("surname = { scd = 1", "surname = { scd = 2"))
+        model.write_text(builtin_text().replace("surname = { scd = 1", "surname = { scd = 2"))
         time("migrate rebuild", "migrate", "--model", model)
         trial.cursor.execute("SELECT count(*) FROM dim_customer")
         if trial.cursor.fetchone()[0] <= len(star.dim_customer):

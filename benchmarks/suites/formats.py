@@ -3,8 +3,6 @@
 import json
 import time
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from lxml import etree
 
@@ -44,13 +42,7 @@ def run(bench: Bench) -> None:
     members, large = only(few, "product", "customer"), _padded(only(few, "order"))
 
     def rate(model: str, backlog: Messages) -> float:
-        with TemporaryDirectory() as folder:
-            path = Path(folder, "model.toml")
-            path.write_text(model)
-            seconds = drain_seconds(
-                bench.servers, STARFEED, star, backlog, STARFEED_MODEL=str(path)
-            )
-        return len(backlog) / seconds
+        return len(backlog) / drain_seconds(bench.servers, STARFEED, star, backlog, model=model)
 
     def large_rate() -> float:
         with fresh_trial(bench.servers, STARFEED) as trial:

@@ -3,15 +3,21 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import count
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pika
 
 from benchmarks import checks
 from benchmarks.bench import Bench
 from benchmarks.errors import InvalidRun
-from benchmarks.tools import STARFEED_WATCHED, events, peak_megabytes, run_together, seconds_at_work
+from benchmarks.queues import Messages, check_drained
+from benchmarks.tools import (
+    STARFEED,
+    events,
+    peak_megabytes,
+    run_together,
+    seconds_at_work,
+    watched,
+)
 from benchmarks.trial import fresh_trial
 
 _XML = {
@@ -29,8 +35,6 @@ _JSON = {
 }
 _WIDE = '[dimensions.c]\nqueue = "customer"\nkey = ["id"]\nabsent = "null"\ncolumns.id = {}\n'
 _WIDE += "".join(f"columns.c{number} = {{}}\n" for number in range(200))
-
-Messages = list[tuple[str, bytes]]
 
 
 def run(bench: Bench) -> None:
@@ -66,19 +70,17 @@ def _full(templates: dict[str, str], size: int, frame: str) -> Messages:
 def _drain(
     bench: Bench, make: Callable[[], Messages], model: str | None, rejects: int
 ) -> dict[str, float]:
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "model.toml")
-        path.write_text(model or "")
-        settings = {"STARFEED_MODEL": str(path)} if model else {}
-        with fresh_trial(bench.servers, STARFEED_WATCHED, None, **settings) as trial:
-            with pika.BlockingConnection(pika.URLParameters(trial.amqp_url)) as connection:
-                channel = connection.channel()
-                channel.confirm_delivery()
-                for queue, body in make():
-                    kind = "application/json" if body.startswith(b"{") else None
-                    channel.basic_publish("", queue, body, pika.BasicProperties(content_type=kind))
-            log = run_together(trial.tool.drain, trial.settings)
-            checks.count(trial.cursor, "etl.reject", rejects)
+    messages = make()
+    with fresh_trial(bench.servers, watched(STARFEED), None, model) as trial:
+        with pika.BlockingConnection(pika.URLParameters(trial.amqp_url)) as connection:
+            channel = connection.channel()
+            channel.confirm_delivery()
+            for queue, body in messages:
+                kind = "application/json" if body.startswith(b"{") else None
+                channel.basic_publish("", queue, body, pika.BasicProperties(content_type=kind))
+        log = run_together(trial.tool.drain, trial.settings)
+        check_drained(trial.amqp_url, messages)
+        checks.count(trial.cursor, "etl.reject", rejects)
     if events(log, "outage"):
         raise InvalidRun("the worker lost a connection")
     return {"MB": peak_megabytes(log), "seconds": seconds_at_work(log)}

@@ -5,7 +5,7 @@ from itertools import count
 
 from benchmarks import checks
 from benchmarks.bench import Bench
-from benchmarks.tools import STARFEED_WATCHED, peak_megabytes, seconds_at_work
+from benchmarks.tools import STARFEED_IN_ONE_PROCESS, peak_megabytes, seconds_at_work, watched
 from benchmarks.trial import Trial, fresh_trial
 
 _MEMBERS = 2000
@@ -36,7 +36,8 @@ _FILL = """
 
 def run(bench: Bench) -> None:
     last = bench.size - 1
-    with fresh_trial(bench.servers, STARFEED_WATCHED) as trial:
+    # Idle processes would hide the growth of the busy one's memory.
+    with fresh_trial(bench.servers, watched(STARFEED_IN_ONE_PROCESS)) as trial:
         _batch(trial, 0)
         trial.cursor.execute(_FILL, {"first": _FIRST_NIGHT, "last": last, "members": _MEMBERS})
         trial.cursor.execute("VACUUM ANALYZE")

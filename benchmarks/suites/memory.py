@@ -1,9 +1,6 @@
 """Peak resident memory of the worker and of `load`, on a job and on one a tenth of its size."""
 
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from benchmarks import checks
 from benchmarks.bench import Bench
@@ -15,6 +12,7 @@ from benchmarks.tools import (
     WATCHED,
     Tool,
     peak_megabytes,
+    watched,
 )
 from benchmarks.tools import run as run_command
 from benchmarks.trial import fresh_trial
@@ -31,15 +29,15 @@ def run(bench: Bench) -> None:
         small, large = cases = {f"{name}, {size:,}": partial(job, bench, size) for size in sizes}
         bench.measure(cases)
         bench.compare(large, small, at_most=1.1)
-        for case in cases:
+        for case in cases.keys() & bench.figures:
             # Only the default worker has several processes, whose shared pages count in each.
             bench.note(f"{case}, MB", bench.median(case), at_most=400 if name == "backlog" else 250)
 
 
 def _loading(source: str, bench: Bench, size: int) -> float:
     customers = only(list(generate(2 * size, bench.seed)), "customer")
-    with fresh_trial(bench.servers, STARFEED, None) as trial, TemporaryDirectory() as folder:
-        options = Extract(Path(folder, "customers"), customers).options(source, trial.cursor)
+    with fresh_trial(bench.servers, STARFEED, None) as trial:
+        options = Extract(trial.folder / "customers", customers).options(source, trial.cursor)
         log = run_command((*WATCHED, *STARFEED.load, "customer", *options), trial.settings)
         checks.count(trial.cursor, "etl.change", len(customers))
     return peak_megabytes(log)
@@ -47,8 +45,7 @@ def _loading(source: str, bench: Bench, size: int) -> float:
 
 def _megabytes(tool: Tool, bench: Bench, size: int) -> float:
     messages = list(generate(size, bench.seed))
-    watched = replace(tool, drain=((*WATCHED, *tool.drain[0]),))
-    with fresh_trial(bench.servers, watched) as trial:
+    with fresh_trial(bench.servers, watched(tool)) as trial:
         peak = peak_megabytes(trial.drain(messages))
         # Counts only: to work out every row of a million messages takes longer than to load them.
         lines = sum(body.count(b"<line>") for _, body in messages)

@@ -2,12 +2,9 @@
 
 import time
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from benchmarks import checks
 from benchmarks.bench import Bench
-from benchmarks.errors import InvalidRun
 from benchmarks.tools import (
     STARFEED,
     STARFEED_COMMAND,
@@ -16,7 +13,7 @@ from benchmarks.tools import (
     run,
     seconds_at_work,
 )
-from benchmarks.trial import Trial, fresh_trial
+from benchmarks.trial import fresh_trial
 from starfeed.model.load import builtin_text
 from starfeed.sandbox.traffic import generate
 
@@ -28,8 +25,6 @@ _WIDER = (
     .replace("status = {}", 'status = {}\nstamp = { from = "orderdate" }')
 )
 _REPROCESSING = ("a wrong path", "nothing to mend", "a new column in every record")
-_BYTES = """SELECT sum(pg_total_relation_size(oid)) FROM pg_class
-            WHERE relkind = 'r' AND relnamespace = %s::regnamespace AND relname LIKE %s"""
 
 
 def run_mending(bench: Bench) -> None:
@@ -48,55 +43,29 @@ def run_mending(bench: Bench) -> None:
 
 def _figures(bench: Bench, size: int) -> dict[str, float]:
     messages, figures = list(generate(size, bench.seed)), {}
-    with TemporaryDirectory() as folder:
-        model = Path(folder, "model.toml")
-        model.write_text(_WRONG)
-        with fresh_trial(bench.servers, STARFEED, STARFEED_MODEL=str(model)) as trial:
+    with fresh_trial(bench.servers, STARFEED, model=_WRONG) as trial:
 
-            def timed(*arguments: object) -> tuple[float, float]:
-                trial.cursor.execute("CHECKPOINT")
-                start = time.perf_counter()
-                log = run((*WATCHED, STARFEED_COMMAND, *map(str, arguments)), trial.settings)
-                return time.perf_counter() - start, peak_megabytes(log)
+        def timed(*arguments: object) -> tuple[float, float]:
+            trial.cursor.execute("CHECKPOINT")
+            start = time.perf_counter()
+            log = run((*WATCHED, STARFEED_COMMAND, *map(str, arguments)), trial.settings)
+            return time.perf_counter() - start, peak_megabytes(log)
 
-            figures["worker, a second"] = size / seconds_at_work(trial.drain(messages))
-            for case, text in zip(
-                _REPROCESSING, (builtin_text(), builtin_text(), _WIDER), strict=True
-            ):
-                model.write_text(text)
-                timed("migrate")
-                seconds, figures[f"reprocess, {case}, MB"] = timed("reprocess")
-                figures[f"reprocess, {case}, a second"] = size / seconds
-            checks.count(trial.cursor, "dim_customer WHERE city IS NULL OR stamp IS NULL", 0)
-            checks.count(trial.cursor, "fact_order_line WHERE stamp IS NULL", 0)
-            trial.cursor.execute(
-                "SELECT min(batch_id) FROM etl.batch WHERE source = 'customer' AND messages = 2000"
-            )
-            figures["retract a batch, s"], _ = timed("retract", "--batch", *trial.cursor.fetchone())
-            checks.count(trial.cursor, "etl.retracted", 2000)
-            figures["undo, s"], _ = timed("retract", "--undo", 1)
-            figures["erase, s"], _ = timed("erase", "customer", 1)
-            figures["prune, s"], figures["prune, MB"] = timed("prune", "--before", "0s")
-            if "Every rule holds" not in run((STARFEED_COMMAND, "verify"), trial.settings):
-                raise InvalidRun("verify failed")
+        figures["worker, a second"] = size / seconds_at_work(trial.drain(messages))
+        for case, text in zip(_REPROCESSING, (builtin_text(), builtin_text(), _WIDER), strict=True):
+            trial.use_model(text)
+            timed("migrate")
+            seconds, figures[f"reprocess, {case}, MB"] = timed("reprocess")
+            figures[f"reprocess, {case}, a second"] = size / seconds
+        checks.count(trial.cursor, "dim_customer WHERE city IS NULL OR stamp IS NULL", 0)
+        checks.count(trial.cursor, "fact_order_line WHERE stamp IS NULL", 0)
+        trial.cursor.execute(
+            "SELECT min(batch_id) FROM etl.batch WHERE source = 'customer' AND messages = 2000"
+        )
+        figures["retract a batch, s"], _ = timed("retract", "--batch", *trial.cursor.fetchone())
+        checks.count(trial.cursor, "etl.retracted", 2000)
+        figures["undo, s"], _ = timed("retract", "--undo", 1)
+        figures["erase, s"], _ = timed("erase", "customer", 1)
+        figures["prune, s"], figures["prune, MB"] = timed("prune", "--before", "0s")
+        run((STARFEED_COMMAND, "verify"), trial.settings)  # which exits 1 on a finding
     return figures
-
-
-def _sizes(trial: Trial, size: int, when: str) -> dict[str, float]:
-    figures = {}
-    for name, *where in (("star", "dw", "%"), ("etl", "etl", "%"), ("kept", "etl", "message_b%")):
-        trial.cursor.execute(_BYTES, where)
-        figures[f"{name}{when}, bytes a message"] = float(trial.cursor.fetchone()[0]) / size
-    return figures
-
-
-def run_storage(bench: Bench) -> None:
-    def figures() -> dict[str, float]:
-        with fresh_trial(bench.servers, STARFEED) as trial:
-            trial.drain(list(generate(bench.size, bench.seed)))
-            before = _sizes(trial, bench.size, "")
-            run((STARFEED_COMMAND, "prune", "--before", "0s"), trial.settings)
-            trial.cursor.execute("VACUUM FULL")  # so that the files show what is free
-            return before | _sizes(trial, bench.size, " after prune")
-
-    bench.measure({"mixed workload": figures})

@@ -30,6 +30,7 @@ def run(bench: Bench) -> None:
     bench.compare("starfeed", *PEERS, at_least=2)
     bench.compare("starfeed", _ONE_PROCESS)
     bench.compare("starfeed", _RELEASE, at_least=1)
+    bench.compare(_ONE_PROCESS, _RELEASE)
     for name in (*PEERS, _BARE):
         bench.compare("starfeed", name)
 

@@ -2,9 +2,7 @@
 
 from datetime import date, timedelta
 from functools import partial
-from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 from uuid import NAMESPACE_OID, uuid5
 
 from benchmarks import checks
@@ -19,13 +17,13 @@ _SIZE = """SELECT sum(pg_total_relation_size(oid)) FROM pg_class
 
 def run(bench: Bench) -> None:
     bench.measure({"UUID keys": partial(_figures, bench)})
-    name = "UUID keys: bytes a member a night"
-    bench.note(name, bench.median(name), at_most=32)
+    if (name := "UUID keys: bytes a member a night") in bench.figures:
+        bench.note(name, bench.median(name), at_most=32)
 
 
 def _figures(bench: Bench) -> dict[str, float]:
-    with fresh_trial(bench.servers, STARFEED) as trial, TemporaryDirectory() as folder:
-        path = Path(folder, "products.csv")
+    with fresh_trial(bench.servers, STARFEED) as trial:
+        path = trial.folder / "products.csv"
         rows = (
             f"{uuid5(NAMESPACE_OID, f'{bench.seed} {n}')},Item {n},Group {n % 50},{n % 900}.50\n"
             for n in range(bench.size)

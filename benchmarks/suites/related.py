@@ -1,12 +1,16 @@
 """Work that one message brings with it: a parent's many children, an order's many revisions."""
 
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from benchmarks import checks
 from benchmarks.bench import Bench
-from benchmarks.tools import STARFEED_COMMAND, STARFEED_WATCHED, peak_megabytes, seconds_at_work
+from benchmarks.tools import (
+    STARFEED_COMMAND,
+    STARFEED_IN_ONE_PROCESS,
+    peak_megabytes,
+    seconds_at_work,
+    watched,
+)
 from benchmarks.tools import run as run_command
 from benchmarks.trial import Trial, fresh_trial
 
@@ -50,21 +54,18 @@ def run(bench: Bench) -> None:
 def _trial(bench: Bench, name: str, case: partial) -> dict[str, float]:
     # A revision in a batch of its own must find its order as the one before left it.
     batch_size = 1 if "revisions" in name else 2000
-    with TemporaryDirectory() as folder:
-        model = Path(folder, "model.toml")
-        model.write_text(_MODEL)
-        settings = {"STARFEED_MODEL": str(model)}
-        with fresh_trial(bench.servers, STARFEED_WATCHED, batch_size, **settings) as trial:
-            return case(trial, Path(folder))
+    # Idle processes would hide the growth of the busy one's memory.
+    with fresh_trial(bench.servers, watched(STARFEED_IN_ONE_PROCESS), batch_size, _MODEL) as trial:
+        return case(trial)
 
 
-def _parent_changes(children: int, trial: Trial, folder: Path) -> dict[str, float]:
+def _parent_changes(children: int, trial: Trial) -> dict[str, float]:
     def move(year: int) -> str:
         body = f'<customer id="1" at="{year}-01-01T00:00Z"><city>C{year}</city></customer>'
         return trial.drain([("customer", body.encode())])
 
     move(2000)
-    accounts = folder / "accounts.csv"
+    accounts = trial.folder / "accounts.csv"
     accounts.write_text("id,name,customer\n" + "".join(f"{n},A{n},1\n" for n in range(children)))
     load = (STARFEED_COMMAND, "load", "account", "--file", str(accounts), "--at", "2002-01-01")
     run_command(load, trial.settings)
@@ -73,7 +74,7 @@ def _parent_changes(children: int, trial: Trial, folder: Path) -> dict[str, floa
     return _figures(logs)
 
 
-def _revisions(count: int, trial: Trial, _: Path) -> dict[str, float]:
+def _revisions(count: int, trial: Trial) -> dict[str, float]:
     def drain(order: int, seconds: range) -> str:
         bodies = [
             f'<sale id="{order}" at="2020-01-01T{n // 3600:02}:{n // 60 % 60:02}:{n % 60:02}Z">'

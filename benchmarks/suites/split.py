@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from zlib import crc32
 
 from benchmarks.bench import Bench
@@ -24,11 +22,8 @@ def run(bench: Bench) -> None:
         sources = "".join(f'[[dimensions.customer.sources]]\nqueue = "{q}"\n' for q in queues[1:])
         backlog = [(queues[crc32(business_key(body)) % count], body) for _, body in messages]
         tool = replace(STARFEED, drain=tuple((*STARFEED.drain[0], "--queue", q) for q in queues))
-        with TemporaryDirectory() as folder:
-            model = Path(folder, "model.toml")
-            model.write_text(builtin_text() + sources)
-            seconds = drain_seconds(bench.servers, tool, star, backlog, STARFEED_MODEL=str(model))
-        return len(backlog) / seconds
+        model = builtin_text() + sources
+        return len(backlog) / drain_seconds(bench.servers, tool, star, backlog, model=model)
 
     bench.measure({f"queues: {count}": partial(rate, count) for count in (1, 2, 4)})
     for count in (2, 4):
