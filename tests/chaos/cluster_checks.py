@@ -10,15 +10,8 @@ from starfeed.sandbox.cluster import private_cluster
 from starfeed.sandbox.postgres import Postgres
 from tests.support.brokers import QUICK_TO_NOTICE, with_ports
 from tests.support.harness import eventually
-from tests.support.moves import (
-    ONLY_CUSTOMERS,
-    assert_history,
-    cities,
-    consuming,
-    declare,
-    move,
-    quorum,
-)
+from tests.support.moves import ONLY_CUSTOMERS, assert_history, cities, consuming, move
+from tests.support.queues import declare, quorum
 
 TAKEOVER_SECONDS = 30
 NAMES = cities(10_000)

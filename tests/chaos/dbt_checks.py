@@ -7,8 +7,8 @@ import random
 import subprocess
 from urllib.parse import urlsplit
 
+from tests.support.checkout import ROOT, documented
 from tests.support.harness import customer, order, xml
-from tests.support.loading import ROOT, documented
 from tests.support.mending import numbered, retracted, undone
 
 _DIFFERENCE = """SELECT count(*) FROM (

@@ -7,10 +7,9 @@ import pytest
 
 from starfeed.sandbox.postgres import Postgres
 from starfeed.sandbox.rabbitmq import RabbitMQ
-from tests.support.brokers import until_blocked
-from tests.support.harness import customer, eventually, order, product
-from tests.support.moves import ONLY_CUSTOMERS, assert_history, consuming, declare, move, quorum
-from tests.support.queues import QUEUES
+from tests.support.harness import customer, eventually, order, product, until_blocked
+from tests.support.moves import ONLY_CUSTOMERS, assert_history, consuming, move
+from tests.support.queues import QUEUES, declare, quorum
 from tests.support.relay import Relay
 
 MIB = 2**20
@@ -29,10 +28,6 @@ def padded(message, size):
     return queue, (body + comment * ((size - len(body)) // len(comment))).ljust(size)
 
 
-def total(worker, count):
-    return sum(batch[count] for batch in worker.events("committed"))
-
-
 async def test_long_waits_lose_no_connection_and_block_no_other_worker(starfeed, warehouse):
     """Two cases in one, since each has to wait out the same minute."""
     with Relay(warehouse.url) as relay:
@@ -49,8 +44,8 @@ async def test_long_waits_lose_no_connection_and_block_no_other_worker(starfeed,
     await until_blocked(warehouse.url)
     await asyncio.sleep(55)  # The broker gives up on a socket after 30 s.
     await warehouse.connection.execute("ROLLBACK")
-    await eventually(lambda: total(blocked, "messages") == 16)
-    assert (blocked.events("outage"), total(blocked, "rejects")) == ([], 0)
+    await eventually(lambda: blocked.committed() == 16)
+    assert (blocked.events("outage"), blocked.committed("rejects")) == ([], 0)
     print(f"16 bodies of 16 MiB added {blocked.peak_megabytes() - before:.0f} MB")
     assert blocked.peak_megabytes() - before < 256
 
@@ -66,7 +61,7 @@ async def test_the_largest_bodies_are_rejected_in_bounded_memory(starfeed, wareh
     for queue in QUEUES * 2:
         starfeed.publish((queue, b"x" * 120 * MIB))
     await warehouse.connection.execute("ROLLBACK")
-    await eventually(lambda: total(worker, "rejects") == 6, 90)
+    await eventually(lambda: worker.committed("rejects") == 6, 90)
     print(f"6 bodies of 120 MiB took the worker to {worker.peak_megabytes():.0f} MB")
     assert worker.peak_megabytes() < 600
     assert not worker.events("outage")

@@ -19,8 +19,7 @@ from tests.chaos.snapshots import snapshots
 from tests.chaos.traffic import posts
 from tests.chaos.workers import Workers
 from tests.support.harness import Commands
-from tests.support.moves import declare
-from tests.support.queues import QUEUES
+from tests.support.queues import QUEUES, declare
 
 
 class Figures(NamedTuple):

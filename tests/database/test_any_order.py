@@ -15,6 +15,7 @@ from tests.support.histories import (
     with_rejects,
 )
 from tests.support.loading import replayed
+from tests.support.mending import emptied
 from tests.support.models import assert_sound
 from tests.support.queues import declare_queues
 from tests.support.reference import expected, in_effect
@@ -25,9 +26,7 @@ from tests.support.translation import MODEL, message, snapshot
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @histories
 async def test_the_database_agrees_after_every_batch(warehouse, ties, seed, count, members):
-    for table in ("dw.fact_order_line", "dw.dim_customer", "dw.dim_product"):
-        await warehouse.connection.execute(f"DELETE FROM {table}")
-    await warehouse.connection.execute("DELETE FROM etl.change")
+    await emptied(warehouse)
     for batch, wanted in arrivals(seed, count, members, ties):
         await warehouse.load(*map(message, batch))
         assert await snapshot(warehouse.connection) == wanted

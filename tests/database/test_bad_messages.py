@@ -4,7 +4,7 @@ import pytest
 
 from starfeed.model.load import builtin_text
 from starfeed.operations.verify.rules import verify
-from tests.support.harness import customer, order, product, xml
+from tests.support.harness import among, customer, order, product, xml
 
 LAUGHS = "<!ENTITY e0 'ha'>" + "".join(f"<!ENTITY e{n + 1} '{f'&e{n};' * 10}'>" for n in range(10))
 
@@ -41,7 +41,7 @@ BAD_CUSTOMERS = [
     (customer(city="<a>1</a>")[1], "bad_value", "city holds elements"),
     (customer(city="A", City="B")[1], "bad_value", "both 'A' and 'B'"),
     (customer(updatedat="2999-01-01T00:00:00Z")[1], "future_time", "max_future"),
-    (f"<all>{customer(2)[1]}{customer('x')[1]}</all>", "bad_value", "customer x: id"),
+    (among(customer(2), customer("x"))[1], "bad_value", "customer x: id"),
 ]
 
 
@@ -100,7 +100,7 @@ async def test_a_large_message_with_a_short_prolog_loads(warehouse, encoding):
 
 
 async def test_bad_orders(warehouse):
-    twins = f"<all>{order(1, 1, status='a')[1]}{order(1, 1, status='b')[1]}</all>"
+    twins = among(order(1, 1, status="a"), order(1, 1, status="b"))[1]
     swollen = order(1, 1, lines=[("P", 1, 1)] * 200, status="x" * 2**20)[1]
     bad = [
         (order(1, 1, lines=[])[1], "no_lines", "send it as deleted"),

@@ -9,7 +9,7 @@ import pytest
 
 from starfeed.control.rejects import Selection, read_rejects
 from starfeed.model.load import builtin_text
-from tests.support.harness import customer, hour
+from tests.support.harness import among, customer, hour
 from tests.support.loading import replayed
 from tests.support.mending import erased
 
@@ -23,7 +23,7 @@ def customers(*records):
 
 
 def as_xml(*records):
-    return f"<all>{''.join(customer(at=n, **each)[1] for n, each in enumerate(records))}</all>"
+    return among(*(customer(at=n, **each) for n, each in enumerate(records)))[1]
 
 
 # How records become a body, its properties, and what the model adds.

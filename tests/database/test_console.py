@@ -1,9 +1,9 @@
-"""The console's pages, and who may ask for them."""
+"""The console's pages, its search and its errors, and who may ask for them."""
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode, urljoin, urlsplit
 from xml.sax.saxutils import escape
 
 import asyncpg
@@ -12,8 +12,10 @@ import pytest
 from starfeed.console import server
 from starfeed.console.charts import OTHER, read_trend
 from starfeed.operations import search, status
+from starfeed.postgres.connection import connected
+from starfeed.sandbox.fresh import fresh_database
 from tests.support.browser import browsing
-from tests.support.harness import customer, eventually, hour, order, xml
+from tests.support.harness import Warehouse, customer, eventually, hour, order, xml
 from tests.support.ports import closed_port
 from tests.support.site import column, console_on, site_fixture, table  # noqa: F401
 
@@ -185,3 +187,49 @@ def test_an_outage_is_a_plain_page():
         text = site.page("/", 503).text_content()
     assert "PostgreSQL is unavailable" in text
     assert "hush" not in text
+
+
+def searched(site, text, **query):
+    page = site.page(f"/search?{urlencode({'dimension': 'customer', 'text': text, **query})}")
+    return [(row["customer_id"], row["State"]) for row in table(page, "Members")]
+
+
+@pytest.mark.parametrize("locale", ["'C'", "'C.UTF-8'", "'C' ENCODING 'SQL_ASCII'"])
+async def test_search_ignores_letter_case_whatever_the_locale(servers, locale):
+    names = ["Müller", "Straße", "Οδυσσέας", "İzmir", "a.c (x)"]
+    with fresh_database(servers.postgres.url, f"TEMPLATE template0 LOCALE {locale}") as url:
+        async with connected(url) as connection:
+            warehouse = Warehouse(url, connection)
+            await warehouse.migrate()
+            await warehouse.load(*(customer(n, surname=name) for n, name in enumerate(names)))
+            await warehouse.load(("order", "<bad"), customer("Ärger"))
+        with console_on(url) as site:
+            for n, text in enumerate(["MÜLLER", "STRASSE", "ΟΔΥΣΣΈΑΣ", "izmir", "A.C ("]):
+                assert searched(site, text) == [(str(n), "current")]
+            assert searched(site, "Mu\u0308ller") == [("0", "current")]
+            assert searched(site, "M.ller") == searched(site, "Möller") == []
+            for text, kind in (("Malformed", "malformed"), ("äRGER", "bad_value")):
+                found = site.page(f"/rejects?{urlencode({'reason': text})}")
+                assert column([found], "Kind") == [kind]
+
+
+async def test_search_lists_members_with_their_state_and_the_exact_key_first(warehouse, site):
+    await warehouse.load(*(customer(n, at, city=f"C{at}") for n in (7, 17, 27) for at in (1, 2)))
+    await warehouse.load(customer(17, 3, deleted="true"), order(1, 1, customer=77))
+    assert searched(site, "7", column="customer_id") == [
+        *(("7", "current"), ("77", "inferred"), ("27", "current"), ("17", "deleted"))
+    ]
+
+
+def test_a_mistyped_address_has_its_style_and_a_mistyped_key_stays_on_the_form(site):
+    for path in ("/batches/", "/member/1", "/a/b/c"):
+        page = site.page(path, 404)
+        for link in page.xpath("//link/@href | //nav/a/@href"):
+            assert site.ask(urljoin(path, link))[0].status == 200
+    for path, code, words in (
+        ("/member?dimension=customer&key=1O", 400, "is not a number"),
+        ("/fact?table=fact_order_line&key=1O", 404, "has no fact with that key"),
+    ):
+        page = site.page(path, code)
+        assert words in page.find_class("notice")[0].text
+        assert page.xpath("//input[@name='key'][@value='1O']")

@@ -5,17 +5,13 @@ from functools import partial
 import pytest
 
 from tests.support import mending
-from tests.support.harness import customer, order
+from tests.support.harness import among, customer, order
 
 NAME = {"firstname": "Zebedee", "surname": "Quirkhaven"}
 VALUES = ["Zebedee", "Quirkhaven", "Xanadu", "Yggdrasil", "Wakanda", "1987-06-05"]
 
 
 found = partial(mending.found, values=VALUES)
-
-
-def among(*messages):
-    return "customer", f"<all>{''.join(body for _, body in messages)}</all>"
 
 
 BAD = [

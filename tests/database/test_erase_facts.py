@@ -6,7 +6,7 @@ from starfeed.model.envelope import Span
 from starfeed.model.load import builtin_text
 from starfeed.operations.mend.choices import OneKey
 from starfeed.operations.messages import list_messages
-from tests.support.harness import customer, hour, order, xml
+from tests.support.harness import among, customer, hour, order, xml
 from tests.support.loading import load_fixture as load_fixture
 from tests.support.loading import replayed
 from tests.support.mending import (
@@ -97,10 +97,7 @@ async def test_what_arrives_later_is_blanked_and_so_is_that_facts_past(shop, loa
 
 
 async def test_a_message_loses_its_body_even_if_the_record_was_not_logged(shop):
-    both = (
-        "customer",
-        f"<all>{customer(7, 2, city='Xanadu')[1]}{customer(8, 2, city='Rome')[1]}</all>",
-    )
+    both = among(customer(7, 2, city="Xanadu"), customer(8, 2, city="Rome"))
     skipped = [customer(7, 3, city="Xanadu", test=1), sale(1, 2, 8, test=1), sale(9, 2, test=1)]
     await shop.load(both, *skipped, customer("?", 1, test=1))
     await shop.load(customer(7, 1, city="Xanadu"), headers={"who": "Quirk"})  # a repeat

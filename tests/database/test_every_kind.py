@@ -8,6 +8,7 @@ from starfeed.operations.erase import erase
 from starfeed.operations.verify.rules import verify
 from starfeed.settings import Settings
 from tests.support.histories import batched, disordered
+from tests.support.mending import emptied
 from tests.support.models import assert_sound, edited, toml
 from tests.support.snowflake import (
     DEFAULTED,
@@ -36,11 +37,7 @@ async def test_the_database_agrees_after_every_batch(database, subtests, ties):
     await database.migrate(toml(SNOWFLAKE))
     for seed in range(8):
         with subtests.test(seed=seed):
-            await database.connection.execute(
-                """DELETE FROM dw.fact_sale; DELETE FROM dw.dim_shop WHERE shop_key <> 0;
-                   DELETE FROM dw.dim_country WHERE country_key <> 0;
-                   DELETE FROM dw.dim_region WHERE region_key <> 0; DELETE FROM etl.change"""
-            )
+            await emptied(database)
             rng = Random(seed)
             await arrive(database, SNOWFLAKE, rng, [], made_up_events(rng, 24, ties))
 

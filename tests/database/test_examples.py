@@ -3,7 +3,7 @@
 import pytest
 
 from starfeed.operations.verify.rules import verify
-from tests.support.loading import ROOT
+from tests.support.checkout import ROOT
 
 # For each: a query, and its rows with a space between their values.
 EXPECTED = {

@@ -4,8 +4,7 @@ import asyncio
 from random import Random
 
 from starfeed.model.weight import LIGHT
-from starfeed.postgres.connection import connected
-from tests.support.harness import Warehouse, hour
+from tests.support.harness import hour
 from tests.support.models import assert_sound, record, table, toml
 from tests.support.snowflake import SNOWFLAKE, expected, made_up_events, message, snapshot
 
@@ -90,9 +89,7 @@ async def test_parents_and_children_may_be_written_at_the_same_time(database):
     Random(3).shuffle(events)
 
     async def feed(name):
-        async with connected(database.url) as connection:
-            own = Warehouse(database.url, connection)
-            own.star = database.star
+        async with database.beside() as own:
             for event in events:
                 if event.dimension == name:
                     await own.load(message(event))

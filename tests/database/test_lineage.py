@@ -1,4 +1,4 @@
-"""The console answers "why does this row say that?", and finds what it is asked for."""
+"""The console answers "why does this row say that?"."""
 
 import re
 import subprocess
@@ -7,20 +7,11 @@ from importlib.resources import files
 from pathlib import Path
 from urllib.parse import urlencode, urljoin
 
-import pytest
-
 from starfeed.cli.output import print_table
 from starfeed.model.load import builtin_text
-from starfeed.postgres.connection import connected
-from starfeed.sandbox.fresh import fresh_database
-from tests.support.harness import Commands, Warehouse, customer, order, product, xml
+from tests.support.harness import Commands, customer, order, product, xml
 from tests.support.mending import erased, numbered, retracted
 from tests.support.site import column, commands, console_on, site_fixture, table  # noqa: F401
-
-
-def search(site, text, **query):
-    page = site.page(f"/search?{urlencode({'dimension': 'customer', 'text': text, **query})}")
-    return [(row["customer_id"], row["State"]) for row in table(page, "Members")]
 
 
 async def test_from_an_order_to_its_customers_message_and_back(warehouse, site):
@@ -105,33 +96,6 @@ async def test_the_commands_that_it_gives_mend_what_it_shows(warehouse, site, tm
     assert column([site.page("/member?dimension=product&key=Q")], "valid_to")[0] == "current"
 
 
-@pytest.mark.parametrize("locale", ["'C'", "'C.UTF-8'", "'C' ENCODING 'SQL_ASCII'"])
-async def test_search_ignores_letter_case_whatever_the_locale(servers, locale):
-    names = ["Müller", "Straße", "Οδυσσέας", "İzmir", "a.c (x)"]
-    with fresh_database(servers.postgres.url, f"TEMPLATE template0 LOCALE {locale}") as url:
-        async with connected(url) as connection:
-            warehouse = Warehouse(url, connection)
-            await warehouse.migrate()
-            await warehouse.load(*(customer(n, surname=name) for n, name in enumerate(names)))
-            await warehouse.load(("order", "<bad"), customer("Ärger"))
-        with console_on(url) as site:
-            for n, text in enumerate(["MÜLLER", "STRASSE", "ΟΔΥΣΣΈΑΣ", "izmir", "A.C ("]):
-                assert search(site, text) == [(str(n), "current")]
-            assert search(site, "Mu\u0308ller") == [("0", "current")]
-            assert search(site, "M.ller") == search(site, "Möller") == []
-            for text, kind in (("Malformed", "malformed"), ("äRGER", "bad_value")):
-                found = site.page(f"/rejects?{urlencode({'reason': text})}")
-                assert column([found], "Kind") == [kind]
-
-
-async def test_search_lists_members_with_their_state_and_the_exact_key_first(warehouse, site):
-    await warehouse.load(*(customer(n, at, city=f"C{at}") for n in (7, 17, 27) for at in (1, 2)))
-    await warehouse.load(customer(17, 3, deleted="true"), order(1, 1, customer=77))
-    assert search(site, "7", column="customer_id") == [
-        *(("7", "current"), ("77", "inferred"), ("27", "current"), ("17", "deleted"))
-    ]
-
-
 async def test_names_are_shown_as_they_are_spelled(warehouse, site, capsys):
     name = "山田\u3000太郎 می\u200cشود 👩\u200d💻 de\u00a0la"
     await warehouse.load(customer(surname=name, city="a\u202eb"))
@@ -149,37 +113,3 @@ async def test_a_change_that_is_late_within_one_batch_is_marked(warehouse, site)
         "late",
         "",
     ]
-
-
-def test_a_mistyped_address_has_its_style_and_a_mistyped_key_stays_on_the_form(site):
-    for path in ("/batches/", "/member/1", "/a/b/c"):
-        page = site.page(path, 404)
-        for link in page.xpath("//link/@href | //nav/a/@href"):
-            assert site.ask(urljoin(path, link))[0].status == 200
-    for path, code, words in (
-        ("/member?dimension=customer&key=1O", 400, "is not a number"),
-        ("/fact?table=fact_order_line&key=1O", 404, "has no fact with that key"),
-    ):
-        page = site.page(path, code)
-        assert words in page.find_class("notice")[0].text
-        assert page.xpath("//input[@name='key'][@value='1O']")
-
-
-def test_tags_have_enough_contrast():
-    def luminance(colour):
-        linear = [c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in colour]
-        return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2]
-
-    style = files("starfeed.console").joinpath("style.css").read_text().replace("#fff;", "#ffffff;")
-    tint = int(re.search(r"currentColor (\d+)%", style)[1]) / 100
-    themes = re.findall(r":root \{(.*?)\}", style, re.DOTALL)
-    assert len(themes) == 2
-    for theme in themes:
-        found = re.findall(r"--(\w+): #(\w{6})", theme)
-        colours = {name: [part / 255 for part in bytes.fromhex(code)] for name, code in found}
-        for name in colours.keys() - {"page", "card", "line"}:
-            for surface in ("card", "page"):
-                pairs = zip(colours[name], colours[surface], strict=True)
-                behind = [tint * own + (1 - tint) * other for own, other in pairs]
-                low, high = sorted(map(luminance, (colours[name], behind)))
-                assert (high + 0.05) / (low + 0.05) >= 4.5, name

@@ -11,7 +11,7 @@ from starfeed.errors import StarfeedError
 from starfeed.model.load import builtin_text
 from starfeed.operations.backfill.job import Job, run_job
 from starfeed.settings import Settings
-from tests.support.harness import customer, hour, order
+from tests.support.harness import among, customer, hour, order
 from tests.support.loading import counts, replayed, stored
 from tests.support.loading import load_fixture as load_fixture
 
@@ -70,7 +70,7 @@ async def test_every_form_loads_like_the_clean_file(warehouse, load):
         (None, date(2024, 3, 4), Decimal("1.125")),
     ]
     jobs = {name: {"text": text} for name, text in FORMS.items()} | {
-        "encoding": {"text": CLEAN.encode("utf-16"), "encoding": "utf-16"},
+        "encoding": {"text": CLEAN.encode("cp1252"), "encoding": "cp1252"},
         "no header": {"text": CLEAN.removeprefix(HEADER), "columns": HEADER.strip().split(",")},
         "null": {"text": CLEAN.replace(",,", ",NULL,"), "null": ["NULL"]},
     }
@@ -242,7 +242,7 @@ async def test_a_trailer_that_where_excludes_is_skipped(warehouse, load, text):
 
 
 async def test_a_reject_counts_only_for_its_own_table(load):
-    text = f"<all>{customer(1, 1)[1]}{order(1, 1, 'nobody', at=1)[1]}</all>"
+    text = among(customer(1, 1), order(1, 1, "nobody", at=1))[1]
     summary = await load("customer order_line", text)
     assert (counts(summary), counts(summary, "fact_order_line")) == (
         {"inserted": 1},
@@ -251,7 +251,7 @@ async def test_a_reject_counts_only_for_its_own_table(load):
 
 
 async def test_one_file_feeds_several_tables(warehouse, load):
-    text = f"<all>{order('A', 2)[1]}{customer(1, 0, city='X')[1]}</all>"
+    text = among(order("A", 2), customer(1, 0, city="X"))[1]
     await load("order_line customer", text, at=hour(3))
     joined = "SELECT city FROM dw.fact_order_line JOIN dw.dim_customer USING (customer_key)"
     assert await warehouse.rows(joined) == [("X",)]

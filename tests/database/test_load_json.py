@@ -1,22 +1,19 @@
 """`load` of JSON, JSON Lines and packed files."""
 
 import gzip
-import io
 import json
-import tracemalloc
 
 import pytest
 
 from starfeed.errors import ConfigError, StarfeedError
 from starfeed.model.load import builtin_text
-from starfeed.operations.backfill import jsonstream
-from tests.support.harness import customer, hour
+from tests.support.harness import among, customer, hour
 from tests.support.loading import counts, load_fixture, replayed  # noqa: F401
 
 RECORDS = [{"id": 1, "city": "Köln"}, {"id": 2, "city": "Oslo"}]
 WRAPPED = [{"customer": each} for each in RECORDS]
 LINES = "".join(json.dumps(each, ensure_ascii=False) + "\r\n\r\n" for each in WRAPPED)
-XML = f"<all>{''.join(customer(**each)[1] for each in RECORDS)}</all>"
+XML = among(*(customer(**each) for each in RECORDS))[1]
 FORMS = {
     "lines": LINES,
     "array": json.dumps(WRAPPED),
@@ -109,24 +106,3 @@ async def test_a_file_that_cannot_be_loaded(warehouse, load, text, options, comp
 async def test_a_file_without_times_is_refused_on_a_live_table(load):
     with pytest.raises(ConfigError, match="pass --at"):
         await load("customer", LINES)
-
-
-def test_an_array_is_split_wherever_its_windows_end(monkeypatch):
-    items = ['{"a": "]\\"\\u00e9,", "b": [true, null]}', "-12.5e+10", "-Infinity", '"x"', "[]"]
-    text = "[ " + " ,\n".join(items) + "]"
-    for window in range(1, len(text)):
-        monkeypatch.setattr(jsonstream, "_WINDOW", window)
-        pieces = jsonstream.Values(io.StringIO(text), 1000)
-        assert [(each.line, each.text) for each in pieces] == list(enumerate(items, 1))
-
-
-def test_an_array_is_read_in_flat_memory(tmp_path):
-    path = tmp_path / "large.json"
-    path.write_text(json.dumps([{"v": "x" * 2000}] * 10_000))
-    tracemalloc.start()
-    try:
-        with path.open() as file:
-            assert sum(1 for _ in jsonstream.Values(file, 2**24)) == 10_000
-        assert tracemalloc.get_traced_memory()[1] < 2**21
-    finally:
-        tracemalloc.stop()

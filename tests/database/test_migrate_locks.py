@@ -14,7 +14,7 @@ from starfeed.model.load import builtin_text, parse_model
 from starfeed.operations import migrate as migrating
 from starfeed.postgres.connection import connected
 from tests.database.test_model_changes import DESTRUCTIVE, MODEL, RECORDS, SAFE
-from tests.support.harness import Commands, Warehouse, customer, eventually, product
+from tests.support.harness import Commands, customer, eventually, product
 from tests.support.models import edited, toml
 
 WIDER = builtin_text().replace("city = {", "street = {}\ncity = {")
@@ -31,9 +31,7 @@ async def analyst(warehouse):
 
 async def beside(warehouse, work):
     """Runs `work` on a connection of its own, as another process would."""
-    async with connected(warehouse.url) as connection:
-        other = Warehouse(warehouse.url, connection)
-        other.star = warehouse.star
+    async with warehouse.beside() as other:
         return await work(other)
 
 

@@ -1,12 +1,9 @@
 """`migrate` from one model to another, under rows."""
 
-from importlib.resources import files
 from uuid import uuid4
 
 import pytest
-from alembic.script import ScriptDirectory
 
-from starfeed.control.stored import REVISION
 from starfeed.errors import ConfigError
 from tests.support.harness import hour
 from tests.support.models import assert_sound, edited, layout, record, table, toml
@@ -219,7 +216,3 @@ async def test_sql_only_prints(loaded, starfeed):
     printed = starfeed("migrate", "--sql").stdout
     assert 'DROP COLUMN "size"' in printed
     assert await everything(loaded) == before
-
-
-def test_the_revision_is_alembics_head():
-    assert ScriptDirectory(str(files("starfeed.migrations"))).get_heads() == [REVISION]

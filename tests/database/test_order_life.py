@@ -10,10 +10,11 @@ import pytest
 from starfeed.control.incomplete import count_waiting
 from starfeed.errors import ConfigError
 from starfeed.operations.verify.rules import verify
-from tests.support.harness import eventually
+from tests.support.harness import among, eventually
 from tests.support.histories import batched, disordered
 from tests.support.loading import load_fixture as load_fixture
 from tests.support.loading import replayed
+from tests.support.mending import emptied
 from tests.support.models import assert_sound
 from tests.support.order_life import Event, expected, made_up_events, message, model
 
@@ -34,9 +35,7 @@ async def test_the_database_agrees_after_every_batch(database, subtests, is_keye
     await database.migrate(model(is_keyed))
     for seed in range(25):
         with subtests.test(seed=seed):
-            await database.connection.execute(
-                "DELETE FROM dw.fact_sale; DELETE FROM etl.change; DELETE FROM etl.incomplete_fact"
-            )
+            await emptied(database)
             rng, arrived = Random(seed), []
             for batch in batched(rng, disordered(rng, made_up_events(rng, 16, is_keyed))):
                 await database.load(*map(message, batch))
@@ -60,7 +59,7 @@ async def test_a_replayed_part_takes_its_place(database):
 async def test_one_message_may_have_several_parts_with_one_time(database):
     await database.migrate(model(True))
     parts = [CREATED, PAID._replace(at=1), PAID._replace(at=1, values={"note": "a"})]
-    await database.load(("sales", f"<all>{''.join(message(each)[1] for each in parts)}</all>"))
+    await database.load(among(*map(message, parts)))
     assert await found(database) == expected(parts, True)
 
 

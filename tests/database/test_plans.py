@@ -1,6 +1,5 @@
 """A batch finds its rows through indexes, so that its cost doesn't grow with the tables."""
 
-import asyncio
 import json
 import re
 
@@ -38,18 +37,15 @@ async def test_every_statement_of_a_batch_uses_an_index(warehouse, statistics):
     if statistics == "fresh":
         await connection.execute("ANALYZE")
 
-    statements = []
-    with connection.query_logger(statements.append):
-        await warehouse.load(
-            *(customer(n, 7, city="next") for n in range(100)),
-            *(customer(n, 7, surname="New") for n in range(100, 200)),
-            *(customer(n, 3, city="late") for n in range(200, 300)),
-            *(customer(n, 5, city=1) for n in range(300, 400)),
-            *(order(n, 2, customer=n, at=2) for n in range(100)),
-            *(order(-n, 2, customer=-n) for n in range(1, 100)),
-            message_id="reused",
-        )
-        await asyncio.sleep(0)  # The logger is called from the event loop.
+    statements = await warehouse.statements(
+        *(customer(n, 7, city="next") for n in range(100)),
+        *(customer(n, 7, surname="New") for n in range(100, 200)),
+        *(customer(n, 3, city="late") for n in range(200, 300)),
+        *(customer(n, 5, city=1) for n in range(300, 400)),
+        *(order(n, 2, customer=n, at=2) for n in range(100)),
+        *(order(-n, 2, customer=-n) for n in range(1, 100)),
+        message_id="reused",
+    )
 
     entered = set()
     async with connection.transaction():

@@ -10,8 +10,7 @@ import pytest
 
 from starfeed.control.freshness import CaughtUp, note_caught_up
 from starfeed.model.load import builtin_text
-from starfeed.postgres.connection import connected
-from tests.support.harness import Warehouse, customer, eventually, hour, order, product, xml
+from tests.support.harness import customer, eventually, hour, order, product, xml
 from tests.support.mending import numbered, pruned, reprocessed, retracted, undone
 from tests.support.reader import Reader
 
@@ -65,8 +64,7 @@ async def test_a_later_batch_waits_only_if_they_write_one_table(database, earlie
     async with AsyncExitStack() as stack:
         loading = []
         for name, message in (("held", earlier), ("free", later)):
-            own = Warehouse(None, await stack.enter_async_context(connected(database.url)))
-            own.star = database.star
+            own = await stack.enter_async_context(database.beside())
             await own.connection.execute(f"SET application_name = {name}")
             loading.append(task := asyncio.create_task(own.load(message)))
 

@@ -1,7 +1,5 @@
 """However many messages PostgreSQL refuses, a batch takes few statements and loads the rest."""
 
-import asyncio
-
 import pytest
 
 from starfeed.model.load import builtin_text
@@ -9,14 +7,6 @@ from tests.support.harness import customer, order
 from tests.support.models import assert_sound
 
 COUNT = 400
-
-
-async def statements(warehouse, messages):
-    logged = []
-    with warehouse.connection.query_logger(logged.append):
-        await warehouse.load(*messages)
-        await asyncio.sleep(0)  # The logger is called from the event loop.
-    return len(logged)
 
 
 @pytest.mark.parametrize("every", [1, 10])
@@ -32,7 +22,8 @@ async def test_orders_against_a_constraint(warehouse, every, is_amendment, rule)
     if is_amendment:
         await warehouse.load(*(order(n, 1) for n in range(COUNT)))
     lines = [[("P", 2, 1), ("Q", 2 if n % every else 5, 1)] for n in range(COUNT)]
-    assert await statements(warehouse, [order(n, 1, lines=lines[n]) for n in range(COUNT)]) < 100
+    orders = [order(n, 1, lines=lines[n]) for n in range(COUNT)]
+    assert len(await warehouse.statements(*orders)) < 100
     assert await warehouse.rows(
         "SELECT DISTINCT order_id::int FROM dw.fact_order_line WHERE quantity = 2 ORDER BY 1"
     ) == [(n,) for n in range(COUNT) if n % every]
@@ -51,7 +42,7 @@ async def test_members_against_a_check_or_a_fixed_value(database, column):
     changes = [customer(n, 2, **{column: "2000-01-01"}) for n in range(COUNT)]
     # These share their members with refused ones, so no key alone tells who is to blame.
     changes += [customer(n, 3, country="X") for n in range(2)]
-    assert await statements(database, changes) < 250
+    assert len(await database.statements(*changes)) < 250
     assert await database.versions("country", where="customer_id = 1") == [
         (None, 1, 3),
         ("X", 3, None),

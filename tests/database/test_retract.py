@@ -7,7 +7,7 @@ import pytest
 from starfeed.model.envelope import Span
 from starfeed.model.load import builtin_text
 from starfeed.operations.mend.choices import OneBatch, OneKey, OneLoad, Received
-from tests.support.harness import customer, hour, order, product
+from tests.support.harness import among, customer, hour, order, product
 from tests.support.loading import load_fixture as load_fixture
 from tests.support.loading import replayed
 from tests.support.mending import all_rows, numbered, pruned, retracted, undone
@@ -114,7 +114,7 @@ async def test_a_load_goes_but_for_the_rows_that_another_repeated(warehouse, loa
 
 
 async def test_at_chooses_among_one_messages_records(warehouse):
-    await warehouse.load(("customer", f"<all>{''.join(body for _, body in moves('AXC'))}</all>"))
+    await warehouse.load(among(*moves("AXC")))
     await retracted(warehouse, OneKey(warehouse.star.table("customer"), (1,), hour(1)))
     assert await warehouse.versions() == [("A", 0, 2), ("C", 2, None)]
 

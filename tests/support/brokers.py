@@ -1,10 +1,7 @@
-"""What tests do to a broker of their own, and how they watch a worker meet it."""
+"""What tests do to a broker of their own."""
 
 from contextlib import contextmanager
 from urllib.parse import urlsplit
-
-from starfeed.postgres.connection import connected
-from tests.support.harness import eventually
 
 # By default, a cluster takes a minute to notice a frozen node. docs/queues.md gives this setting.
 QUICK_TO_NOTICE = {"net_ticktime": "15"}
@@ -40,9 +37,3 @@ def hand_back(starfeed, queue, times):
             deliveries = channel.consume(queue)
             for _ in range(count):
                 next(deliveries)
-
-
-async def until_blocked(url):
-    async with connected(url) as connection:
-        waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
-        await eventually(lambda: connection.fetchval(waiting))

@@ -10,7 +10,7 @@ import threading
 import time
 import urllib.error
 import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
 import pika
@@ -24,7 +24,7 @@ from starfeed.broker.delivery import Delivery, digest, ticks
 from starfeed.control.checkpoints import read_position
 from starfeed.model.load import builtin_text, parse_model
 from starfeed.operations.migrate import migrate
-from starfeed.postgres.connection import connect
+from starfeed.postgres.connection import connect, connected
 from starfeed.settings import Settings
 from starfeed.worker.intake import QueueLoader
 
@@ -65,6 +65,11 @@ def order(id, as_of, customer=1, lines=(("P", 1, "1.00"),), at=None, **values):
     return "order", xml("order", **_timed(at, values))
 
 
+def among(*messages):
+    """One message with the records of all, on the queue of the first."""
+    return messages[0][0], f"<all>{''.join(body for _, body in messages)}</all>"
+
+
 def _bytes(body):
     return body.encode() if isinstance(body, str) else body
 
@@ -84,6 +89,14 @@ class Warehouse:
 
     def __init__(self, url, connection):
         self.url, self.connection, self.star = url, connection, None
+
+    @asynccontextmanager
+    async def beside(self):
+        """The same warehouse on a connection of its own, as another process has."""
+        async with connected(self.url) as connection:
+            other = Warehouse(self.url, connection)
+            other.star = self.star
+            yield other
 
     async def migrate(self, model=None, **options):
         star = parse_model(model or builtin_text())
@@ -112,6 +125,14 @@ class Warehouse:
             ]
             batch = await loader.commit(self.connection, loader.read(deliveries))
         return batch
+
+    async def statements(self, *messages, **properties):
+        """Loads the messages, and gives the statements that it took."""
+        logged = []
+        with self.connection.query_logger(logged.append):
+            await self.load(*messages, **properties)
+            await asyncio.sleep(0)  # The logger is called from the event loop.
+        return logged
 
     async def rows(self, sql, *arguments):
         return [tuple(row) for row in await self.connection.fetch(sql, *arguments)]
@@ -196,8 +217,8 @@ class Worker:
         for each in self.processes():
             each.send_signal(number)
 
-    def committed(self):
-        return sum(batch["messages"] for batch in self.events("committed"))
+    def committed(self, count="messages"):
+        return sum(batch[count] for batch in self.events("committed"))
 
     def is_ready(self):
         return bool(self.events("started")) and self.get("/readyz")[0] == 200
@@ -288,3 +309,12 @@ async def eventually(condition, seconds=30):
             return result
         assert time.monotonic() < deadline, f"still not true after {seconds} s"
         await asyncio.sleep(0.05)
+
+
+async def until_blocked(url):
+    """Waits until a session of this database waits for a lock."""
+    # By the session's database, since a wait for a row names none in pg_locks.
+    waiting = """SELECT count(*) FROM pg_locks JOIN pg_stat_activity USING (pid)
+                 WHERE NOT granted AND datname = current_database()"""
+    async with connected(url) as connection:
+        await eventually(lambda: connection.fetchval(waiting))

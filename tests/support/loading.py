@@ -1,7 +1,4 @@
-"""How tests run `load` in this process, and the commands that a page of the docs gives."""
-
-import re
-from pathlib import Path
+"""How tests run `load` in this process."""
 
 import pytest
 
@@ -10,8 +7,6 @@ from starfeed.operations.backfill.job import Job, run_job
 from starfeed.operations.replay import replay
 from starfeed.operations.verify.rules import verify
 from starfeed.settings import Settings
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(name="load")
@@ -52,9 +47,3 @@ async def stored(warehouse, *tables):
         await warehouse.rows(f"SELECT t::text, xmin::text FROM {table} AS t ORDER BY 1")
         for table in tables
     ]
-
-
-def documented(page, heading):
-    """The first block of code under a heading."""
-    section = (ROOT / "docs" / page).read_text().partition(f"## {heading}\n")[2]
-    return re.search(r"```\w+\n(.*?)```", section, re.DOTALL)[1]

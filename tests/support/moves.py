@@ -14,15 +14,6 @@ def move(starfeed, names, **properties):
     starfeed.publish(*(customer(city=city) for city in names), **properties)
 
 
-def declare(starfeed, arguments, queue="customer"):
-    with starfeed.channel() as channel:
-        channel.queue_declare(queue, durable=True, arguments=arguments)
-
-
-def quorum(delivery_limit=1000):
-    return {"x-queue-type": "quorum", "x-delivery-limit": delivery_limit}
-
-
 async def consuming(starfeed, *arguments):
     worker = starfeed.start(*ONLY_CUSTOMERS, *arguments)
     await eventually(lambda: worker.events("consuming") and worker.is_ready())
@@ -37,7 +28,3 @@ async def assert_history(url, names):
         await eventually(lambda: warehouse.value(last, names[-1]), 60)
         assert [city for city, *_ in await warehouse.versions()] == list(names)
         assert await warehouse.value("SELECT count(*) FROM etl.reject") == 0
-
-
-def repeats(worker):
-    return sum(batch["repeats"] for batch in worker.events("committed"))

@@ -7,7 +7,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from starfeed.sandbox.install import install
 from starfeed.sandbox.process import HOST, Server
-from tests.support.loading import ROOT
+from tests.support.checkout import ROOT
 
 CONFIGURATION = ROOT / "deploy/prometheus"
 

@@ -1,7 +1,11 @@
 """How tests read a message without a server."""
 
+import pytest
+
 from starfeed.errors import RejectionError
 from starfeed.model.envelope import Envelope, Label, QueueOrigin
+
+ABSENT = object()
 
 
 def envelope(queue, body, **properties):
@@ -14,6 +18,13 @@ def read_message(readers, queue, body, now, **properties):
     if isinstance(decoded, RejectionError):
         raise decoded
     return decoded
+
+
+def rejection(read, *arguments, **parts):
+    """The kind and the reason with which `read` rejects its message."""
+    with pytest.raises(RejectionError) as caught:
+        read(*arguments, **parts)
+    return f"{caught.value.kind}: {caught.value.reason}"
 
 
 def subjects(inspection):

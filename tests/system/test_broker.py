@@ -11,20 +11,12 @@ from urllib.parse import urlsplit
 import pytest
 
 from starfeed.broker.client import connected
-from tests.support.brokers import hand_back, until_blocked, vhost, with_ports
-from tests.support.harness import customer, eventually
-from tests.support.loading import documented
-from tests.support.moves import (
-    ONLY_CUSTOMERS,
-    assert_history,
-    cities,
-    consuming,
-    declare,
-    move,
-    quorum,
-)
+from tests.support.brokers import hand_back, vhost, with_ports
+from tests.support.checkout import documented
+from tests.support.harness import customer, eventually, until_blocked
+from tests.support.moves import ONLY_CUSTOMERS, assert_history, cities, consuming, move
 from tests.support.ports import closed_port
-from tests.support.queues import QUEUES
+from tests.support.queues import QUEUES, declare, quorum
 from tests.support.relay import CONNECTION_CLOSE, Relay
 
 
@@ -79,7 +71,7 @@ async def test_bodies_over_the_limit_are_in_memory_one_at_a_time(starfeed, wareh
     starfeed.publish(*((queue, b"x" * megabytes * 10**6) for queue in QUEUES * 2))
     await until_blocked(warehouse.url)
     await warehouse.connection.execute("ROLLBACK")
-    await eventually(lambda: sum(x["rejects"] for x in worker.events("committed")) == 6)
+    await eventually(lambda: worker.committed("rejects") == 6)
     stored = await warehouse.rows("SELECT DISTINCT kind, length(body) FROM etl.reject")
     assert stored == [("too_large", megabytes * 10**6)]
     assert worker.peak_megabytes() - before < 4 * megabytes

@@ -10,16 +10,8 @@ import pytest
 from starfeed.errors import OutageError
 from starfeed.postgres.errors import translated
 from tests.support.harness import eventually
-from tests.support.moves import (
-    ONLY_CUSTOMERS,
-    assert_history,
-    cities,
-    consuming,
-    declare,
-    move,
-    quorum,
-    repeats,
-)
+from tests.support.moves import ONLY_CUSTOMERS, assert_history, cities, consuming, move
+from tests.support.queues import declare, quorum
 from tests.support.relay import BASIC_ACK, COMMIT, Relay
 
 
@@ -52,7 +44,7 @@ async def test_a_kill_between_commit_and_acknowledgement_repeats_nothing(
 
     successor = await consuming(starfeed)
     await assert_history(warehouse.url, "ABACABD")
-    assert await eventually(lambda: repeats(successor)) == committed
+    assert await eventually(lambda: successor.committed("repeats")) == committed
 
 
 async def test_lost_acknowledgements_repeat_nothing(starfeed, warehouse, to_broker):
@@ -63,7 +55,7 @@ async def test_lost_acknowledgements_repeat_nothing(starfeed, warehouse, to_brok
     to_broker.cut()
     move(starfeed, cities(1, 50))
     await assert_history(warehouse.url, cities(51))
-    await eventually(lambda: repeats(worker))
+    await eventually(lambda: worker.committed("repeats"))
 
 
 async def test_a_channel_that_the_broker_closes_is_opened_again(starfeed, warehouse, to_broker):
@@ -71,7 +63,7 @@ async def test_a_channel_that_the_broker_closes_is_opened_again(starfeed, wareho
     # The broker closes the channel for a tag that it doesn't know, as it does at its timeout.
     to_broker.swap(BASIC_ACK + (1).to_bytes(8), BASIC_ACK + (99).to_bytes(8))
     move(starfeed, "A")
-    assert await eventually(lambda: repeats(worker)) == 1
+    assert await eventually(lambda: worker.committed("repeats")) == 1
     move(starfeed, "B")
     await assert_history(warehouse.url, "AB")
 

@@ -7,7 +7,9 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+from tests.support.checkout import ROOT
+
+EXAMPLES = ROOT / "examples"
 
 
 def run_example(starfeed, name, queue):

@@ -11,10 +11,9 @@ import pytest
 
 from starfeed.cli.main import app
 from starfeed.settings import Settings
+from tests.support.checkout import ROOT
 from tests.support.harness import customer, order
 from tests.support.models import toml
-
-ROOT = Path(__file__).parents[2]
 
 
 def blocks(page, language):

@@ -8,16 +8,9 @@ import pytest
 
 from starfeed.postgres.connection import connected
 from tests.support.brokers import hand_back
-from tests.support.harness import Warehouse, customer, eventually, product
-from tests.support.moves import (
-    ONLY_CUSTOMERS,
-    assert_history,
-    cities,
-    consuming,
-    declare,
-    move,
-    quorum,
-)
+from tests.support.harness import Warehouse, customer, eventually, product, until_blocked
+from tests.support.moves import ONLY_CUSTOMERS, assert_history, cities, consuming, move
+from tests.support.queues import declare, quorum
 from tests.support.relay import COMMIT, Relay
 
 NAMES = {"postgres": "PostgreSQL", "rabbitmq": "RabbitMQ"}
@@ -142,7 +135,7 @@ async def test_database_outages_cost_a_queue_none_of_its_delivery_limit(
     worker = await consuming(starfeed)
     await warehouse.connection.execute("BEGIN; LOCK dw.dim_customer")
     move(starfeed, cities(20))
-    await eventually(lambda: warehouse.value("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+    await until_blocked(warehouse.url)
     servers.postgres.kill()
     try:
         await eventually(lambda: len(worker.events("outage")) >= 6)
@@ -205,7 +198,7 @@ async def test_messages_near_their_delivery_limit_are_committed_before_a_stop(st
     hand_back(starfeed, "product", 10)
     await warehouse.connection.execute("BEGIN; LOCK dw.dim_product")
     worker = starfeed.start("--queue", "product", "--batch-size", 1)
-    await eventually(lambda: warehouse.value("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+    await until_blocked(warehouse.url)
     worker.process.terminate()
     await warehouse.connection.execute("ROLLBACK")
     assert worker.process.wait(30) == 0

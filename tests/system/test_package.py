@@ -6,9 +6,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from tests.support.checkout import ROOT
 from tests.support.harness import customer, order
-
-CHECKOUT = Path(__file__).parents[2]
 
 
 def run(*command, **options):
@@ -21,9 +20,9 @@ async def test_the_wheel_works_outside_the_checkout(starfeed, database, tmp_path
     # From a copy, since a build leaves files beside its source and packs those of earlier builds.
     source, wheels, target = tmp_path / "source", tmp_path / "wheels", tmp_path / "target"
     for folder in ("service", "migrations"):
-        shutil.copytree(CHECKOUT / folder, source / folder)
+        shutil.copytree(ROOT / folder, source / folder)
     for name in ("pyproject.toml", "README.md"):
-        shutil.copy(CHECKOUT / name, source)
+        shutil.copy(ROOT / name, source)
     pip = sys.executable, "-m", "pip", "--disable-pip-version-check"
     run(*pip, "wheel", "--no-deps", "--wheel-dir", wheels, source)
     run(*pip, "install", "--no-deps", "--no-index", "--target", target, *wheels.iterdir())

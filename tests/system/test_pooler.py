@@ -8,7 +8,7 @@ import pytest
 from starfeed.errors import ConfigError, OutageError
 from starfeed.postgres.connection import connect
 from starfeed.worker import session as sessions
-from tests.support.harness import eventually
+from tests.support.harness import eventually, until_blocked
 from tests.support.moves import ONLY_CUSTOMERS, assert_history, consuming, move
 from tests.support.pgbouncer import PgBouncer
 from tests.support.relay import Relay
@@ -39,7 +39,7 @@ async def test_a_worker_commits_a_slow_batch_and_its_lease_goes_with_it(starfeed
     standby = starfeed.start(*ONLY_CUSTOMERS)
     await database.connection.execute("BEGIN; LOCK dw.dim_customer")
     move(starfeed, "AB")
-    await eventually(lambda: database.value("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+    await until_blocked(database.url)
     await asyncio.sleep(6)  # past the worker's first check on it
     await database.connection.execute("ROLLBACK")
     await assert_history(database.url, "AB")

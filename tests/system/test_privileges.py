@@ -11,8 +11,8 @@ import pytest
 from starfeed.model.load import builtin_text
 from starfeed.postgres.connection import connected
 from starfeed.sandbox.fresh import _manage
+from tests.support.checkout import ROOT, documented
 from tests.support.harness import Commands, customer, hour, order
-from tests.support.loading import ROOT, documented
 
 PAGE = "operations.md"
 

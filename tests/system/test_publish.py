@@ -5,7 +5,7 @@ import pytest
 from starfeed.broker import client as broker
 from starfeed.broker.publisher import publish
 from starfeed.errors import OutageError, StarfeedError
-from tests.support.moves import declare
+from tests.support.queues import declare
 from tests.support.relay import Relay
 
 

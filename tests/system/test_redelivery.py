@@ -6,15 +6,8 @@ import pytest
 from starfeed.broker.delivery import FINGERPRINT_BYTES
 from starfeed.control.checkpoints import CHECKPOINT_BYTES, prune, read_checkpoint, read_position
 from tests.support.harness import customer, eventually, product
-from tests.support.moves import (
-    ONLY_CUSTOMERS,
-    assert_history,
-    cities,
-    consuming,
-    declare,
-    move,
-    quorum,
-)
+from tests.support.moves import ONLY_CUSTOMERS, assert_history, cities, consuming, move
+from tests.support.queues import declare, quorum
 
 ODD_PROPERTIES = [
     {"timestamp": 1_700_000_000_000_000},  # microseconds

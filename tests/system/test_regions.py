@@ -8,8 +8,8 @@ from starfeed.model.load import builtin_text
 from starfeed.postgres.connection import connected
 from starfeed.sandbox.postgres import Postgres
 from starfeed.settings import KeyRange
+from tests.support.checkout import ROOT, documented
 from tests.support.harness import Warehouse, customer, eventually, order, xml
-from tests.support.loading import ROOT, documented
 from tests.support.mending import pruned
 
 

@@ -2,12 +2,12 @@
 
 import re
 import textwrap
-from pathlib import Path
 
 from starfeed.model.load import builtin_text
+from tests.support.checkout import ROOT
 from tests.support.harness import customer, eventually
 
-MANUAL = (Path(__file__).parents[2] / "docs/operations.md").read_text()
+MANUAL = (ROOT / "docs/operations.md").read_text()
 RECIPE = re.search(r"### One feed over several queues.*?```toml\n(.*?)```", MANUAL, re.DOTALL)[1]
 MEMBERS, MOVES = range(1, 41), "ABACABD"
 
@@ -25,7 +25,7 @@ async def test_each_member_keeps_its_order_on_a_consistent_hash_exchange(starfee
                 channel.basic_publish("customers", str(member), customer(id=member, city=city)[1])
 
     def committed():
-        return [sum(each["messages"] for each in worker.events("committed")) for worker in workers]
+        return [worker.committed() for worker in workers]
 
     await eventually(lambda: sum(committed()) == len(MOVES) * len(MEMBERS))
     assert all(committed())

@@ -13,9 +13,8 @@ from starfeed.model.load import builtin_text
 from starfeed.postgres.connection import connected
 from starfeed.sandbox.process import is_listening
 from tests.support.harness import Commands, customer, eventually, hour, order, product
-from tests.support.moves import declare
 from tests.support.ports import closed_port
-from tests.support.queues import QUEUES
+from tests.support.queues import QUEUES, declare
 from tests.support.site import console_on
 
 

@@ -4,7 +4,8 @@ import re
 
 from starfeed.model.load import builtin_text
 from tests.support.harness import customer, eventually
-from tests.support.moves import ONLY_CUSTOMERS, assert_history, cities, consuming, declare, move
+from tests.support.moves import ONLY_CUSTOMERS, assert_history, cities, consuming, move
+from tests.support.queues import declare
 from tests.support.relay import COMMIT, Relay
 
 STREAM = {"x-queue-type": "stream"}

@@ -6,8 +6,8 @@ import signal
 import pytest
 
 from starfeed.sandbox.fresh import fresh_database
-from tests.support.brokers import slow_leader, until_blocked
-from tests.support.harness import eventually, product
+from tests.support.brokers import slow_leader
+from tests.support.harness import eventually, product, until_blocked
 from tests.support.moves import ONLY_CUSTOMERS, assert_history, cities, consuming, move
 
 
@@ -24,7 +24,7 @@ async def test_a_drain_outlasts_a_slow_leader(starfeed, servers, warehouse, amqp
     await until_blocked(warehouse.url)
     with slow_leader(servers.rabbitmq, amqp_url, "product"):
         await warehouse.connection.execute("ROLLBACK")
-        await eventually(lambda: sum(x["messages"] for x in drain.events("committed")) == 4000)
+        await eventually(lambda: drain.committed() == 4000)
         await asyncio.sleep(1.5)
     assert drain.process.wait(30) == 0
     assert await warehouse.value("SELECT count(*) FROM dw.dim_product") == 5000

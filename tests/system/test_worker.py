@@ -24,7 +24,7 @@ async def test_run_sets_itself_up_and_reports_without_telling_secrets(
         ("customer", "<customer><city>Secretcity</Secrettag>"),
         order(1, 2),
     )
-    await eventually(lambda: sum(each["messages"] for each in worker.events("committed")) == 4)
+    await eventually(lambda: worker.committed() == 4)
     assert await database.rows(
         "SELECT city FROM dw.fact_order_line JOIN dw.dim_customer USING (customer_key)"
     ) == [("Secretcity",)]

@@ -6,15 +6,8 @@ import threading
 
 from starfeed.model.load import builtin_text
 from tests.support.harness import customer, eventually, product
-from tests.support.moves import (
-    ONLY_CUSTOMERS,
-    assert_history,
-    cities,
-    consuming,
-    declare,
-    move,
-    quorum,
-)
+from tests.support.moves import ONLY_CUSTOMERS, assert_history, cities, consuming, move
+from tests.support.queues import declare, quorum
 from tests.support.relay import COMMIT, Relay
 
 SHARED = builtin_text() + '\n[queues.customer]\nordering = "event_time"\n'
@@ -53,7 +46,7 @@ async def test_a_frozen_worker_and_a_silent_connection_lose_their_turns(starfeed
         frozen.signal_all(signal.SIGSTOP)
         await eventually(lambda: successor.events("consuming"))
         await assert_history(warehouse.url, cities(2000))
-        await eventually(lambda: sum(x["messages"] for x in cut_off.events("committed")) == 3)
+        await eventually(lambda: cut_off.committed() == 3)
     assert [name for name, *_ in await warehouse.versions("category", "dim_product")] == [*"ABA"]
 
     frozen.signal_all(signal.SIGCONT)
@@ -90,7 +83,7 @@ async def test_workers_share_an_event_time_queue_and_survive_a_crash(starfeed, d
         doomed.kill()
 
     def committed():
-        return [sum(x["messages"] for x in each.events("committed")) for each in others]
+        return [each.committed() for each in others]
 
     await eventually(lambda: sum(committed()) == 306)
     assert all(committed())

@@ -7,7 +7,8 @@ from lxml import etree
 
 from starfeed.errors import RejectionError
 from starfeed.model.templates import parse_from
-from tests.unit.test_reading import ABSENT, one
+from tests.support.reading import ABSENT
+from tests.unit.test_reading import one
 
 NAMES = st.sampled_from("ab")
 TEXTS = st.sampled_from("xy")

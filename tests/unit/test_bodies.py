@@ -3,7 +3,6 @@
 import base64
 import codecs
 import gzip
-import tracemalloc
 import zlib
 
 import pytest
@@ -13,6 +12,7 @@ from starfeed.formats.readers import Readers
 from starfeed.model.load import parse_model
 from starfeed.settings import Settings
 from tests.support.harness import hour
+from tests.support.memory import peak_below
 from tests.support.reading import envelope, read_message
 
 XML = "<c><id>1</id><v>Köln</v></c>"
@@ -70,12 +70,8 @@ def test_damaged_packing_is_never_read_in_part(pack, name):
 @pytest.mark.parametrize(("pack", "name"), [(gzip.compress, "gzip"), (zlib.compress, "deflate")])
 def test_a_body_that_unpacks_past_the_limit_is_refused_in_bounded_memory(pack, name):
     body = pack(bytes(200 * 2**20), 1)
-    tracemalloc.start()
-    try:
+    with peak_below(megabytes=50):
         assert "too_large: the message unpacks to more" in outcome(body, content_encoding=name)
-        assert tracemalloc.get_traced_memory()[1] < 50 * 2**20
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from starfeed.drafting.draft import draft
 from starfeed.errors import ConfigError
 from starfeed.model.records import Reading
 from starfeed.settings import Settings
-from tests.support.harness import Commands, customer, hour, order, product, xml
-from tests.support.loading import ROOT
+from tests.support.checkout import ROOT
+from tests.support.harness import Commands, among, customer, hour, order, product, xml
 
 
 def drafted(**samples):
@@ -96,7 +96,7 @@ def test_partial_orders_keep_what_they_lack():
 
 
 def test_a_list_and_a_single_record_are_one_table():
-    model, _ = drafted(a=f"<all>{customer(1, a=1)[1] * 2}</all>", b=customer(2, b="x")[1])
+    model, _ = drafted(a=among(*[customer(1, a=1)] * 2)[1], b=customer(2, b="x")[1])
     assert list(model["dimensions"]) == ["customer"]
     assert list(model["dimensions"]["customer"]["columns"]) == ["customer_id", "a", "b"]
 

@@ -3,20 +3,19 @@
 import gc
 import json
 import time
-import tracemalloc
 from decimal import Decimal
+from functools import partial
 
 import pytest
 
-from starfeed.errors import RejectionError
 from starfeed.formats.readers import Readers
 from starfeed.model.load import load_model, parse_model
 from starfeed.settings import Settings
 from tests.support.harness import hour, order
-from tests.support.reading import as_erased, envelope, read_message, subjects
+from tests.support.memory import peak_below
+from tests.support.reading import ABSENT, as_erased, envelope, read_message, rejection, subjects
 
 JSON = "application/json"
-ABSENT = object()
 
 
 def readers(column="", table="", queue=""):
@@ -30,10 +29,7 @@ def read(body, *arguments, **parts):
     return read_message(readers(*arguments, **parts), "q", body, hour(0))
 
 
-def rejected(*arguments, **parts):
-    with pytest.raises(RejectionError) as caught:
-        read(*arguments, **parts)
-    return f"{caught.value.kind}: {caught.value.reason}"
+rejected = partial(rejection, read)
 
 
 def c(members):
@@ -174,12 +170,8 @@ def test_a_costly_shape_is_refused_quickly(start, piece, kind):
 
 def test_too_many_values_are_refused_before_they_are_made():
     body = b"[" + b'{"a": "b"},' * 600_000
-    tracemalloc.start()
-    try:
+    with peak_below(megabytes=30):
         assert rejected(body).startswith("too_large")
-        assert tracemalloc.get_traced_memory()[1] < 30 * 2**20
-    finally:
-        tracemalloc.stop()
 
 
 def test_commas_in_a_string_are_no_elements():

@@ -1,23 +1,19 @@
 """The pure rules behind `retract` and `prune`, on many more histories than a database could try."""
 
-from datetime import timedelta
 from random import Random
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from starfeed.control.blocks import Kept, pack, unpack
-from starfeed.errors import ConfigError
 from starfeed.history.entry import entries_of, history_order
 from starfeed.history.fold import fold, rules_of
 from starfeed.history.frozen import compacted
 from starfeed.history.order import merge
 from starfeed.history.placing import place_again
 from starfeed.model.envelope import Arrival, ArrivalKind
-from starfeed.model.load import builtin_text, parse_model, stored_model
+from starfeed.model.load import parse_model
 from starfeed.model.records import Reading, Record
-from starfeed.schema.rereading import stale_queues
 from tests.support.harness import hour
 from tests.support.models import table, toml
 from tests.support.reference import Change, in_effect, member_versions
@@ -95,56 +91,3 @@ def test_a_compacted_log_gives_the_same_versions_now_and_later(seed, count):
 def test_a_block_gives_its_messages_back(parts):
     kept = [Kept(n, hour(n / 7), hour(-n), *each) for n, each in enumerate(parts)]
     assert unpack(pack(kept)) == kept
-
-
-def _with(old, new):
-    assert old in builtin_text()
-    return parse_model(builtin_text().replace(old, new, 1))
-
-
-@pytest.mark.parametrize(
-    ("text", "span"),
-    [
-        ('"30d"', timedelta(days=30)),
-        ('"2 years"', timedelta(days=732)),
-        ('"forever"', None),
-        ("0", timedelta(0)),
-    ],
-)
-def test_keep_messages_is_a_span_for_ever_or_nothing(text, span):
-    star = _with("[warehouse]", f"[queues.order]\nkeep_messages = {text}\n[warehouse]")
-    for each in (star, stored_model(star.file.stored())):
-        assert (each.retention("order"), each.retention("product")) == (span, timedelta(days=90))
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "complaint"),
-    [
-        ("[warehouse]", "[warehouse]\nkeep_messages = 90", 'such as "90d", or "forever", or 0'),
-        ("[warehouse]", '[warehouse]\nkeep_messages = "always"', "warehouse.keep_messages"),
-        ("status = {}", 'status = { personal = "custmer" }', "did you mean 'customer'"),
-        ('order_id = { from = "id"', 'order_id = { personal = "customer"', "can't be personal"),
-        ("city = { scd = 2", 'city = { personal = "customer"', "personal is for a fact"),
-    ],
-)
-def test_a_key_that_cannot_work_is_refused(old, new, complaint):
-    with pytest.raises(ConfigError, match=complaint):
-        _with(old, new)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "queues"),
-    [
-        ("city = { scd = 2 }", "city = { scd = 1 }", []),
-        ("city = { scd = 2 }", "", []),
-        ("city = { scd = 2 }", 'town = { was = "city", from = "city" }', []),
-        ("city = { scd = 2 }", 'town = { was = "city" }', ["customer"]),
-        ("status = {}", "status = {}\nchannel = {}", ["order"]),
-        ('record = "product"', 'record = "product"\nwhere = { a = 1 }', ["product"]),
-        ("[warehouse]", '[queues.order]\nnull = "/"\n[warehouse]', ["order"]),
-        ('timezone = "UTC"', 'timezone = "Asia/Tokyo"', ["customer", "product", "order"]),
-    ],
-)
-def test_a_change_calls_for_reprocess_if_it_may_change_a_record(old, new, queues):
-    star = _with(old, new)
-    assert stale_queues(parse_model(builtin_text()), star, set(star.tables)) == queues

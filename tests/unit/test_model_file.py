@@ -3,7 +3,6 @@
 import json
 import re
 import tomllib
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -14,6 +13,7 @@ from starfeed.formats.readers import Readers
 from starfeed.model import file
 from starfeed.model.load import builtin_text, parse_model, stored_model
 from starfeed.settings import Settings
+from tests.support.checkout import ROOT
 from tests.support.harness import START, Commands, customer, order
 from tests.support.reading import envelope
 
@@ -177,7 +177,7 @@ def test_a_mutated_model_works_or_is_refused(lines):
 
 
 def test_the_reference_page_has_every_key():
-    docs = Path(__file__).parents[2] / "docs"
+    docs = ROOT / "docs"
     page = "".join((docs / name).read_text(encoding="utf-8") for name in ("model.md", "values.md"))
     documented = re.findall(r"(?:^\| `|`\[)(\w+)", page, re.MULTILINE)
     assert {"scd", "from", "facts"} < set(KEYS)

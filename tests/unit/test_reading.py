@@ -3,18 +3,17 @@
 import codecs
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from functools import partial
 
 import pytest
 
-from starfeed.errors import RejectionError
 from starfeed.formats.readers import Readers
 from starfeed.model.load import parse_model
 from starfeed.settings import Settings
-from tests.support.reading import read_message
+from tests.support.reading import ABSENT, read_message, rejection
 
 NOW = datetime(2024, 6, 1, tzinfo=UTC)
 XSI = 'xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"'
-ABSENT = object()
 
 
 def read(body, columns="v = {}", table="", rest=""):
@@ -35,10 +34,7 @@ def one(*arguments, **parts):
     return record
 
 
-def rejected(*arguments, **parts):
-    with pytest.raises(RejectionError) as caught:
-        read(*arguments, **parts)
-    return f"{caught.value.kind}: {caught.value.reason}"
+rejected = partial(rejection, read)
 
 
 M = 'xmlns:m="urn:m"'

@@ -9,13 +9,12 @@ import pytest
 
 from starfeed.errors import ConfigError, RejectionError
 from starfeed.formats.readers import Readers
-from starfeed.model.envelope import Envelope, QueueOrigin
 from starfeed.model.keys import typed_key
 from starfeed.model.load import load_model, parse_model
 from starfeed.model.properties import as_stored
 from starfeed.settings import Settings
-from tests.support.reading import as_erased, read_message, subjects
-from tests.unit.test_reading import ABSENT, NOW, c, one, read, rejected
+from tests.support.reading import ABSENT, as_erased, envelope, read_message, subjects
+from tests.unit.test_reading import NOW, c, one, read, rejected
 
 NAME = 'from = "{a} {m?} {b}"'
 
@@ -228,35 +227,35 @@ PROPERTIES = {
 }
 
 
-def sent(body, properties):
-    return Envelope(QueueOrigin("q"), body, properties.copy)
-
-
 def test_the_envelope_reads_the_same_from_a_stored_reject():
     readers = Readers(parse_model(ENVELOPE), Settings())
     for properties in (PROPERTIES, json.loads(json.dumps(as_stored(PROPERTIES)))):
-        (record,) = readers.decode(sent(b"<x id='1'/>", properties), NOW).records
+        (record,) = readers.decode(envelope("q", b"<x id='1'/>", **properties), NOW).records
         assert (record.key, record.time) == (("crm", "1"), NOW)
         assert record.values == {"kind": "New", "tags": "true, 1.5, a\\x00"}
-    assert readers.decode(sent(b"<x/>", {"routing_key": "other"}), NOW).skipped == 1
+    assert readers.decode(envelope("q", b"<x/>", routing_key="other"), NOW).skipped == 1
 
 
 def test_redaction_keeps_of_the_envelope_only_what_a_replay_needs():
     readers = Readers(parse_model(ENVELOPE), Settings())
     erased = as_erased(readers.star, ("dim_c", '["crm", "1"]'))
-    found = readers.inspect(sent(b"<x id='1'>Ann <city>Old <b>Town</b></city></x>", PROPERTIES))
+    found = readers.inspect(
+        envelope("q", b"<x id='1'>Ann <city>Old <b>Town</b></city></x>", **PROPERTIES)
+    )
     assert subjects(found) == list(erased)
     body, kept = found.redacted(erased), found.properties(erased)
     assert body == b'<x id="1"><city/></x>'
     assert kept.keys() == {"routing_key", "timestamp", "headers"}
     assert kept["headers"] == {"Source-System": "crm"}
-    (record,) = readers.decode(sent(body, kept), NOW).records
+    (record,) = readers.decode(envelope("q", body, **kept), NOW).records
     assert record.key == ("crm", "1")
 
 
 def test_the_envelope_shows_whose_a_broken_body_is():
     def inspected(model):
-        return Readers(parse_model(model), Settings()).inspect(sent(b"Ann, of Ayton", PROPERTIES))
+        return Readers(parse_model(model), Settings()).inspect(
+            envelope("q", b"Ann, of Ayton", **PROPERTIES)
+        )
 
     whole = inspected(ENVELOPE.replace('["system", "id"]', '"system"'))
     assert (subjects(whole), whole.is_sound) == ([("dim_c", "crm")], False)
