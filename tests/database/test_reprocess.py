@@ -7,7 +7,15 @@ from starfeed.operations.mend.choices import OneKey
 from tests.support.harness import customer, hour, order
 from tests.support.loading import load_fixture as load_fixture
 from tests.support.loading import replayed
-from tests.support.mending import all_rows, numbered, pruned, reprocessed, retracted, undone
+from tests.support.mending import (
+    all_rows,
+    numbered,
+    pruned,
+    reprocessed,
+    reprocessed_side_by_side,
+    retracted,
+    undone,
+)
 from tests.support.models import assert_sound
 
 CITY = "city = { scd = 2 }"
@@ -36,6 +44,27 @@ async def test_versions_that_survive_keep_their_keys(warehouse):
     assert (
         await warehouse.value("SELECT max(messages) FROM etl.batch WHERE source = 'reprocess'") == 8
     )
+    await assert_sound(warehouse)
+
+
+async def test_heavy_messages_are_read_again_among_light_ones(warehouse):
+    paddings = ["", "x" * 2**20, "", "x" * 2**20, ""]
+    await warehouse.load(
+        *(customer(1, at, city="Old", town=f"T{at}", note=note) for at, note in enumerate(paddings))
+    )
+    await warehouse.migrate(reading('from = "town"'))
+    assert (await reprocessed(warehouse)).totals["messages"] == 5
+    assert [city for city, *_ in await warehouse.versions()] == [f"T{at}" for at in range(5)]
+
+
+async def test_a_member_and_its_fact_that_are_mended_side_by_side_leave_no_placeholder(warehouse):
+    await warehouse.load(customer(1, 0, number=2), order(1, 1, buyer=2))
+    moved = builtin_text().replace('from = "id", type', 'from = "number", type')
+    await warehouse.migrate(moved.replace('from = "customerid"', 'from = "buyer"'))
+    await reprocessed_side_by_side(warehouse)
+    assert await warehouse.rows("SELECT customer_id, is_inferred FROM dw.dim_customer") == [
+        (2, False)
+    ]
     await assert_sound(warehouse)
 
 

@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from starfeed.model.load import builtin_text
 from starfeed.sandbox.traffic import generate
-from tests.support.harness import customer, eventually, order, product
+from tests.support.harness import customer, eventually, order, product, until_blocked
 from tests.support.models import record, table, toml
 from tests.support.queues import declare_queues
 
@@ -109,7 +109,7 @@ async def test_a_signal_to_every_process_is_one_clean_stop(starfeed, warehouse):
     worker = await started(starfeed)
     await warehouse.connection.execute("BEGIN; LOCK dw.fact_order_line")
     starfeed.publish(order(1, 1))
-    await eventually(lambda: warehouse.value("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+    await until_blocked(warehouse.url)
     worker.signal_all(signal.SIGTERM)
     await warehouse.connection.execute("SELECT pg_sleep(0.5); ROLLBACK")
     assert worker.process.wait(30) == 0
