@@ -12,7 +12,15 @@ from urllib.parse import urlsplit
 from starfeed.model.load import builtin_text
 from starfeed.postgres.connection import connected
 from starfeed.sandbox.process import is_listening
-from tests.support.harness import Commands, customer, eventually, hour, order, product
+from tests.support.harness import (
+    Commands,
+    customer,
+    eventually,
+    hour,
+    order,
+    product,
+    until_blocked,
+)
 from tests.support.ports import closed_port
 from tests.support.queues import QUEUES, declare
 from tests.support.site import console_on
@@ -86,7 +94,9 @@ async def test_a_stalled_queue_shows_as_stalled_and_as_not_caught_up(starfeed, w
     await eventually(worker.is_ready)
     async with connected(warehouse.url) as blocker:
         await blocker.execute("BEGIN; LOCK dw.dim_customer")
-        starfeed.publish(*(customer(n) for n in range(1100)), product(at=1), order(1, 1))
+        starfeed.publish(*(customer(n) for n in range(1100)))
+        await until_blocked(warehouse.url)  # The others stall only behind that batch.
+        starfeed.publish(product(at=1), order(1, 1))
         published = await warehouse.value("SELECT now()")
         counted = "SELECT count(*) = 3 FROM etl.stall"
         await eventually(lambda: warehouse.value(counted))
