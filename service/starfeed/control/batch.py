@@ -1,11 +1,11 @@
 """One batch's transaction: its locks, its id, and the audit rows that close it."""
 
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import chain, count
+from itertools import count
 from typing import Any, NamedTuple
 
 from starfeed.control.removed import listing_removed, unlist_returned
@@ -14,16 +14,7 @@ from starfeed.model.records import ACTIONS, Mention
 from starfeed.model.star import FRESHNESS_TABLE, REMOVED_TABLE, Star, Table
 from starfeed.postgres.connection import Connection
 from starfeed.postgres.locks import Claim, lock_logs, lock_tables
-from starfeed.postgres.sql import (
-    affected,
-    columns,
-    etl_table,
-    listed,
-    literal,
-    quote,
-    star_table,
-    unnest,
-)
+from starfeed.postgres.sql import affected, columns, etl_table, listed, literal, star_table, unnest
 from starfeed.postgres.tickets import batch_sequence, draw_id, wait_for_turn
 
 # A batch touches few rows of big tables, and statistics lag behind a table that grows fast:
@@ -38,8 +29,6 @@ _DURABLE = """
     SELECT set_config('synchronous_commit', 'on', true)
     WHERE current_setting('synchronous_commit') = 'off';
 """
-# Up to these, rows travel as arrays, which are in memory whole.
-_FEW_ROWS, _FEW_CHARACTERS = 100, 2**18
 
 
 class Commit(NamedTuple):
@@ -124,20 +113,6 @@ class Batch:
             await self.connection.copy_records_to_table(
                 table, schema_name=schema, columns=names, records=rows
             )
-
-    async def insert(
-        self, schema: str, table: str, types: Mapping[str, str], rows: Iterable[Sequence[Any]]
-    ) -> None:
-        """For what every batch writes. COPY is quicker for each row, but takes two round trips."""
-        few, size, rest = [], 0, iter(rows)
-        for row in rest:
-            few.append(row)
-            size += sum([len(cell) for cell in row if type(cell) is str])
-            if len(few) > _FEW_ROWS or size > _FEW_CHARACTERS:
-                await self.copy(schema, table, list(types), chain(few, rest))
-                return
-        target = f"{quote(schema)}.{quote(table)} ({listed(types)})"
-        await self.fetch(f"INSERT INTO {target} SELECT * FROM {unnest(types)}", few)
 
     async def fetch(self, sql: str, rows: Sequence[Sequence[Any]], *first: object) -> list[Any]:
         """Runs a statement that takes `first` and then `rows` as arrays, if there are any."""

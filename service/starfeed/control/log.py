@@ -20,31 +20,20 @@ from starfeed.postgres.connection import Connection
 from starfeed.postgres.sql import columns, etl_table, listed, unnest
 
 # The columns that hold an `Arrival`, here and in etl.reject.
-ARRIVAL = {
-    "arrival_kind": "smallint",
-    "batch_id": "bigint",
-    "message_number": "bigint",
-    "message_time": "timestamptz",
-    "load_id": "bigint",
-    "load_row": "bigint",
-    "queue": "text",
-    "corrected_by": "bigint",
-}
-_COLUMNS = {
-    "business_key": "text",
-    "values": "jsonb",
-    "lines": "jsonb",
-    "own_time": "timestamptz",
-    "sequence": "bigint",
-    "deleted": "boolean",
-    "pinned_key": "bigint",
-    "removed_lines": "jsonb",
-    "until": "timestamptz",
-    "position": "integer",
-    "rank": "bigint",
-    "effective_at": "timestamptz",
-} | ARRIVAL
-ALL_COLUMNS = {"table_name": "text"} | _COLUMNS
+ARRIVAL: tuple[str, ...] = (
+    "arrival_kind",
+    "batch_id",
+    "message_number",
+    "message_time",
+    "load_id",
+    "load_row",
+)
+ARRIVAL += ("queue", "corrected_by")
+_COLUMNS = (
+    *("business_key", "values", "lines", "own_time", "sequence", "deleted", "pinned_key"),
+    *("removed_lines", "until", "position", "rank", "effective_at", *ARRIVAL),
+)
+ALL_COLUMNS = ("table_name", *_COLUMNS)
 # In SQL, an entry's `Arrival.place` and `Entry.wanted_at`.
 PLACE = "coalesce(entry.message_number, entry.load_row, 0)"
 WANTED_AT = "coalesce(entry.own_time, entry.message_time)"
@@ -95,7 +84,7 @@ def entry_rows(entries: Iterable[Entry]) -> Iterator[tuple[Any, ...]]:
 
 async def write_entries(batch: Batch, entries: Sequence[Entry], shelf: Shelf = "change") -> None:
     if entries:
-        await batch.insert(batch.star.etl_schema, shelf, ALL_COLUMNS, entry_rows(entries))
+        await batch.copy(batch.star.etl_schema, shelf, ALL_COLUMNS, entry_rows(entries))
 
 
 async def replace_logs(

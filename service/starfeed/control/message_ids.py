@@ -30,10 +30,9 @@ async def are_retries(batch: Batch, messages: Sequence[MessageId]) -> list[bool]
         if not answers[-1]:
             written[message_id] = body
     new = [pair for pair in written.items() if pair[0] not in stored]
-    types = {"id": "bytea", "body": "bytea"}
-    await batch.insert(batch.star.etl_schema, "message_id", types, new)
+    await batch.copy(batch.star.etl_schema, "message_id", ("id", "body"), new)
     await batch.fetch(
-        f"""INSERT INTO {table} (id, body) SELECT * FROM {unnest(types)}
+        f"""INSERT INTO {table} (id, body) SELECT * FROM {unnest({"id": "bytea", "body": "bytea"})}
             ON CONFLICT (id) DO UPDATE SET body = excluded.body, committed_at = now()""",
         [pair for pair in written.items() if pair[0] in stored],
     )

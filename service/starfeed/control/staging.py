@@ -58,7 +58,7 @@ async def stage(
     """
     await connection.execute("TRUNCATE pg_temp.fresh")
     await connection.copy_records_to_table(
-        "fresh", schema_name="pg_temp", columns=list(ALL_COLUMNS), records=entry_rows(entries)
+        "fresh", schema_name="pg_temp", columns=ALL_COLUMNS, records=entry_rows(entries)
     )
     return await connection.fetch(
         f"""WITH compared AS (

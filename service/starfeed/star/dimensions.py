@@ -46,7 +46,7 @@ async def write_plan(batch: Batch, plan: Plan) -> None:
     types = {surrogate: "bigint"} | _SPAN | flags | dict.fromkeys(BATCH_COLUMNS, "bigint") | stored
     rows = await _rows(batch, plan, plan.inserts, types)
     await try_inserts(batch, dimension, types, rows)
-    await batch.insert(batch.star.schema, dimension.table, types, rows)
+    await batch.copy(batch.star.schema, dimension.table, list(types), rows)
     await _repoint(batch, plan)
 
 

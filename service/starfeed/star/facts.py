@@ -70,7 +70,7 @@ async def write_facts(batch: Batch, plan: FactPlan) -> None:
     types = {**fact.value_types, **fact.lookup_types, **dict.fromkeys(BATCH_COLUMNS, "bigint")}
     rows = await _rows(batch, fact, plan.inserts, types)
     await try_inserts(batch, fact, types, rows)
-    await batch.insert(batch.star.schema, fact.table, types, rows)
+    await batch.copy(batch.star.schema, fact.table, list(types), rows)
     batch.counts[fact.table].update(inserted=len(rows), unchanged=plan.unchanged)
     if plan.replacements:
         await _replace(batch, fact, plan.replacements, types)
