@@ -53,7 +53,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 500m, memory: 256Mi}
-            # Reading a 16 MiB message can take 800 MiB.
+            # Reading a 16 MiB message can take 900 MiB.
             limits: {cpu: "1", memory: 1536Mi}
           securityContext:
             allowPrivilegeEscalation: false
